@@ -1,0 +1,22 @@
+"""The benchmark's baselines. `MTBC` and `to_trajectories` need the `imitation` extra, and load on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+from mtil_baselines import extras
+from mtil_baselines.methods.bc import BCMethod
+from mtil_baselines.methods.interface import Method
+from mtil_baselines.methods.mtbc import MTBCMethod
+
+if TYPE_CHECKING:
+    from mtil_baselines.training.reference import MTBC, to_trajectories
+
+__all__ = ["MTBC", "BCMethod", "MTBCMethod", "Method", "to_trajectories"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("MTBC", "to_trajectories"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    extras.require("imitation", f"mtil_baselines.{name}")
+    from mtil_baselines.training import reference
+
+    return getattr(reference, name)

@@ -1,0 +1,5 @@
+import sys
+
+from mtil_baselines.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `mtil` command. Each module parses one subcommand and calls the library."""

@@ -1,0 +1,78 @@
+"""Train an id's experts with PPO, or check stored experts against their record."""
+
+import argparse
+from pathlib import Path
+
+from mtil_baselines import extras
+from mtil_baselines.cli import options
+from mtil_baselines.experts.verify import verify
+from mtil_envs.experts import SHIPPED_VARIANTS
+from mtil_envs.family import check_count
+from mtil_envs.manifest import SHIPPED, label
+from mtil_envs.registry import ENV_IDS, lookup
+
+NAME = "experts"
+_LONGEST_RANGE = 10_000
+
+
+def _variants(text: str) -> list[int | None]:
+    first, dash, last = text.partition("-")
+    if not (dash and first.isdecimal() and last.isdecimal()):
+        return [options.variant(text)]
+    if not 0 <= int(last) - int(first) < _LONGEST_RANGE:
+        raise argparse.ArgumentTypeError(f"a range rises, and holds at most {_LONGEST_RANGE} variants; got {text!r}")
+    return list(range(int(first), int(last) + 1))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("id", nargs="?", metavar="ID", help=f"{options.ID_HELP}; --verify takes every id without one")
+    add("--variants", type=_variants, nargs="+", metavar="K", help="such as: nominal 3 40-49 (default: nominal 0-39)")
+    add("--out", type=Path, metavar="DIR", help="the experts' folder (default: experts; to verify, the shipped ones)")
+    add("--recipe", choices=("fast", "paper"), default="fast", help="paper is Table 3, on one environment")
+    add("--steps", type=int, help="steps in a round of training, in place of the recipe's")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--verify", action="store_true", help="train nothing: score the experts on the installed libraries")
+    options.add_workers(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    variants = [variant for group in arguments.variants or () for variant in group]
+    return _verify(arguments, variants) if arguments.verify else _train(arguments, variants or list(SHIPPED_VARIANTS))
+
+
+def _train(arguments: argparse.Namespace, variants: list[int | None]) -> int:
+    if arguments.id is None:
+        raise ValueError(f"name the id to train, {options.ID_HELP}")
+    definition = lookup(arguments.id)
+    if arguments.steps is not None:
+        check_count("steps", arguments.steps, minimum=1)
+    extras.require("experts", "training experts")
+    from mtil_baselines.experts.campaign import Campaign, Options
+
+    settings = Options(arguments.recipe == "paper", arguments.steps, check_count("seed", arguments.seed))
+    campaign = Campaign(definition, variants, arguments.out or Path("experts"), settings)
+    total, weak = len(campaign.to_train), []
+    print(f"{definition.id}: {total} to train, in {campaign.folder.path}", flush=True)
+    for done, (variant, record) in enumerate(campaign.run(arguments.workers), 1):
+        mark = ", below its gate" if record.below_gate else ", too weak to score" if record.too_weak_to_score else ""
+        steps = record.stages[-1].steps
+        print(f"[{done}/{total}] {label(variant)}: grade {record.grade:g} after {steps:,} steps{mark}", flush=True)
+        if record.below_gate:
+            weak.append(label(variant))
+    if weak:
+        print(f"Below the gate, and marked so: {', '.join(weak)}. The same command trains them further.")
+    return 1 if weak else 0
+
+
+def _verify(arguments: argparse.Namespace, variants: list[int | None]) -> int:
+    env_ids = [arguments.id] if arguments.id else ENV_IDS
+    checked = short = 0
+    for check in verify([lookup(env_id) for env_id in env_ids], variants, arguments.out or SHIPPED, arguments.workers):
+        checked += 1
+        short += check.falls_short
+        verdict = "FALLS SHORT" if check.falls_short else "ok"
+        returns = f"{check.measured:.1f} against {check.recorded:.1f}"
+        print(f"{check.env_id} {label(check.variant)}: {returns}, {verdict}", flush=True)
+    print(f"{short} of {checked} experts fall short of their record")
+    return 1 if short else 0

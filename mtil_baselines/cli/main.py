@@ -1,0 +1,25 @@
+"""Picks the subcommand, and turns errors into one line each."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from mtil_baselines.cli import demos, experts, listing, run, video
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("mtil", description="A benchmark for multitask imitation learning.")
+    commands = parser.add_subparsers(required=True, metavar="command")
+    for module in (run, listing, experts, demos, video):
+        command = commands.add_parser(module.NAME, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(execute=module.execute)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.execute(arguments) or 0)
+    except (ValueError, OSError, ImportError, RuntimeError) as error:
+        print(f"mtil: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mtil: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,14 @@
+"""Optional dependencies, and the one line that tells how to get them."""
+
+from importlib.util import find_spec
+
+_MODULES = {
+    "experts": ("stable_baselines3", "filelock"),
+    "imitation": ("imitation",),
+    "minari": ("minari", "h5py"),
+}
+
+
+def require(extra: str, purpose: str) -> None:
+    if not all(map(find_spec, _MODULES[extra])):
+        raise ImportError(f'{purpose} needs the {extra} extra: in the mtil checkout, run pip install ".[{extra}]"')

@@ -1,0 +1,15 @@
+"""What the benchmark asks of a method. Its own baselines get no more than this."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from mtil_envs.definition import Act
+from mtil_envs.demos import Demonstrations
+
+
+class Method(Protocol):
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Any:
+        """Learn a prior from the source tasks. Demonstrations carry the two spaces, and no rewards."""
+
+    def adapt(self, prior: Any, target: Demonstrations, seed: int) -> Act:
+        """Return a policy for the target task: a function from a batch of observations to actions."""

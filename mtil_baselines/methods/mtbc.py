@@ -1,0 +1,32 @@
+"""Multitask behavioural cloning: the paper's Algorithms 1 and 2."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mtil_baselines.training.fit import PRETRAINING_L2
+from mtil_baselines.training.trainers import check_trainer, fit_network
+from mtil_envs.demos import Demonstrations
+from mtil_envs.family import check_count
+from mtil_envs.network import Network
+from mtil_envs.policy import Policy
+
+
+@dataclass(frozen=True)
+class MTBCMethod:
+    """Pretrains one encoder with a head per source, then fits a fresh head on the frozen encoder."""
+
+    pretrain_updates: int = 30_000
+    updates: int = 20_000
+    trainer: str = "compiled"
+
+    def __post_init__(self) -> None:
+        check_count("pretrain_updates", self.pretrain_updates, minimum=1)
+        check_count("updates", self.updates, minimum=1)
+        check_trainer(self.trainer)
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
+        return fit_network(sources, self.pretrain_updates, seed, self.trainer, head_l2=PRETRAINING_L2)
+
+    def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
+        network = fit_network([target], self.updates, seed, self.trainer, frozen_encoder=prior)
+        return Policy(network, target.action_space)

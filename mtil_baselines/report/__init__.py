@@ -1,0 +1,1 @@
+"""Statistics and figures. They read results, and never train."""

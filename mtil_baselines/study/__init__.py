@@ -1,0 +1,1 @@
+"""Plans a grid of experiments, runs it, and stores the scores."""

@@ -1,0 +1,58 @@
+"""From demonstrations and a seed to a trained network, by either trainer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mtil_baselines import extras
+from mtil_baselines.training.fit import Fit, Trainer, checked_task, initial_network
+from mtil_envs.demos import Demonstrations
+from mtil_envs.network import Network
+from mtil_envs.seeds import stream_seed
+
+TRAINERS = ("compiled", "imitation")
+
+
+def check_trainer(name: str) -> None:
+    if name not in TRAINERS:
+        raise ValueError(f"trainer must be one of {TRAINERS}, got {name!r}")
+    if name == "imitation":
+        extras.require("imitation", "imitation's trainer")
+
+
+def _trainer(name: str) -> Trainer:
+    # Loaded late: numba and torch each take seconds.
+    if name == "imitation":
+        from mtil_baselines.training import reference
+
+        return reference.train
+    from mtil_baselines.training import compiled
+
+    return compiled.train
+
+
+def fit_network(
+    data: Sequence[Demonstrations],
+    updates: int,
+    seed: int,
+    trainer: str,
+    head_l2: float = 0.0,
+    frozen_encoder: Network | None = None,
+) -> Network:
+    """Fit a fresh head per task, on a fresh encoder that learns too or on a frozen one."""
+    if not data:
+        raise ValueError("there are no tasks to learn from")
+    observation_space, action_space = data[0].observation_space, data[0].action_space
+    if any(task.action_space != action_space for task in data):
+        raise ValueError("all tasks must have the same action space")
+    tasks = [checked_task(task.observations, task.actions, observation_space, action_space) for task in data]
+
+    frozen = frozen_encoder is not None
+    rng = np.random.default_rng(stream_seed("initialisation", seed, frozen))
+    start = initial_network(rng, observation_space, action_space, len(tasks))
+    if frozen_encoder is not None:
+        if frozen_encoder.w1.shape != start.w1.shape:
+            raise ValueError(f"the encoder takes {len(frozen_encoder.w1)} inputs, the task has {len(start.w1)}")
+        start = frozen_encoder.with_heads(start)
+    fit = Fit(tasks, action_space, start, updates, stream_seed("batches", seed, frozen), head_l2, frozen)
+    return _trainer(trainer)(fit)

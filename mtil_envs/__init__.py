@@ -1,0 +1,33 @@
+"""The benchmark's environments, experts and demonstrations. Importing this registers the ids with Gymnasium."""
+
+import warnings
+
+with warnings.catch_warnings():
+    # dm_control looks for a display as it loads, and warns if there is none. We draw without one.
+    warnings.filterwarnings("ignore", module="glfw")
+    import dm_control.mujoco  # noqa: F401
+
+from mtil_envs.demos import Demonstrations, demonstrations, load_demonstrations
+from mtil_envs.experts import Expert, load_expert
+from mtil_envs.policy import Policy, load_policy
+from mtil_envs.registry import ENV_IDS, register_ids
+from mtil_envs.simulator import UnstableSimulationError
+from mtil_envs.vector import make_vec
+from mtil_envs.wrappers import BangBang, DiscreteActions
+
+__all__ = [
+    "ENV_IDS",
+    "BangBang",
+    "Demonstrations",
+    "DiscreteActions",
+    "Expert",
+    "Policy",
+    "UnstableSimulationError",
+    "demonstrations",
+    "load_demonstrations",
+    "load_expert",
+    "load_policy",
+    "make_vec",
+]
+
+register_ids()

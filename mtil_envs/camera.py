@@ -1,0 +1,60 @@
+"""Draws a MuJoCo model off screen, with or without a display."""
+
+import os
+import sys
+import weakref
+from typing import Any
+
+import mujoco
+import numpy as np
+
+WIDTH, HEIGHT = 320, 240
+
+
+def _open_context() -> Any:
+    # MuJoCo picks its backend at import, which may have come before ours, and its default needs a display.
+    headless = sys.platform == "linux" and not any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
+    try:
+        if headless:
+            from mujoco.egl import GLContext
+
+            return GLContext(WIDTH, HEIGHT)
+        return mujoco.GLContext(WIDTH, HEIGHT)
+    except Exception as error:  # each backend fails in its own way
+        raise RuntimeError(
+            "cannot render: no OpenGL context. On Debian or Ubuntu run `apt-get install libegl1 libgl1-mesa-dri`, "
+            f"or choose a backend with MUJOCO_GL ({error})"
+        ) from error
+
+
+def _free(gl: Any, context: mujoco.MjrContext) -> None:
+    # Freed under another camera's OpenGL context, this would take that camera's textures with it.
+    gl.make_current()
+    context.free()
+    gl.free()
+
+
+class Camera:
+    """The model's first camera."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model, self._data = model, mujoco.MjData(model)
+        self._gl = _open_context()
+        self._gl.make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self.close = weakref.finalize(self, _free, self._gl, self._context)
+        self._scene = mujoco.MjvScene(model, maxgeom=100)
+        self._view = mujoco.MjvCamera()
+        self._view.type, self._view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+
+    def shoot(self, qpos: np.ndarray) -> np.ndarray:
+        self._data.qpos[:] = qpos
+        mujoco.mj_fwdPosition(self._model, self._data)
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(self._model, self._data, mujoco.MjvOption(), None, self._view, everything, self._scene)
+        frame, viewport = np.empty((HEIGHT, WIDTH, 3), np.uint8), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
+        self._gl.make_current()
+        mujoco.mjr_render(viewport, self._scene, self._context)
+        mujoco.mjr_readPixels(frame, None, viewport, self._context)
+        return frame[::-1].copy()

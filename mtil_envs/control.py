@@ -1,0 +1,179 @@
+"""What the dm_control families share: MJCF edits, the single environment, and the MuJoCo batch."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from dm_control.mujoco import wrapper
+from dm_control.rl import control
+from dm_control.suite import common
+from gymnasium import spaces
+from mujoco.batch import Batch
+from shimmy.dm_control_compatibility import DmControlCompatibilityV0
+
+from mtil_envs.camera import Camera
+from mtil_envs.family import Family, Parameter
+from mtil_envs.simulator import FamilyEnv, Params, Simulator, UnstableSimulationError
+
+_UP_TO_DATE = mujoco.mjtStage.mjSTAGE_VEL
+
+
+class Mjcf:
+    """A stock model's XML. Edits go here and not into a compiled model, whose masses would go stale."""
+
+    def __init__(self, filename: str) -> None:
+        self._root = ElementTree.fromstring(common.read_model(filename))
+
+    def set(self, tag: str, name: str, attribute: str, *values: float) -> None:
+        [element] = self._root.findall(f"worldbody//{tag}[@name='{name}']")
+        element.set(attribute, " ".join(map(repr, values)))
+
+    def resize(self, geom: str, params: Params) -> None:
+        self.set("geom", geom, "size", params[f"{geom}_radius"], params[f"{geom}_half_length"])
+
+    def compile(self, visual: bool) -> mujoco.MjModel:
+        if not visual:
+            # Textures change no physics, and take 500 times the memory of the rest.
+            for include in self._root.findall("include"):
+                self._root.remove(include)
+            for element in self._root.iter():
+                element.attrib.pop("material", None)
+        # This attribute is deprecated, and warns at each compile.
+        compiler = self._root.find("compiler")
+        total_mass = None if compiler is None else compiler.attrib.pop("settotalmass", None)
+        model = mujoco.MjModel.from_xml_string(ElementTree.tostring(self._root, "unicode"), common.ASSETS)
+        if total_mass is not None:
+            mujoco.mj_setTotalmass(model, float(total_mass))
+            mujoco.mj_setConst(model, mujoco.MjData(model))
+        return model
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A dm_control task, and how parameters enter its model."""
+
+    filename: str
+    edit: Callable[[Mjcf, Params], None]
+    physics: Any
+    make_task: Callable[[], Any]
+    substeps: int = 1
+
+    def model(self, params: Params, visual: bool = False) -> mujoco.MjModel:
+        mjcf = Mjcf(self.filename)
+        self.edit(mjcf, params)
+        return mjcf.compile(visual)
+
+    def make_env(self, family: Family, params: Params, render_mode: str | None) -> "ControlEnv":
+        return ControlEnv(family, params, render_mode, self)
+
+
+def capsule(
+    geom: str, nominal: tuple[float, float], radius: tuple[float, float], half_length: tuple[float, float]
+) -> tuple[Parameter, Parameter]:
+    """The two parameters that `Mjcf.resize` reads, in metres."""
+    allowed = (1e-3, 10.0)
+    return (
+        Parameter(f"{geom}_radius", nominal[0], radius, allowed),
+        Parameter(f"{geom}_half_length", nominal[1], half_length, allowed),
+    )
+
+
+def observation_box(size: int) -> spaces.Box:
+    """MuJoCo calls a simulation unstable beyond these bounds, and we then raise."""
+    return spaces.Box(-mujoco.mjMAXVAL, mujoco.mjMAXVAL, (size,), np.float32)
+
+
+def action_box(size: int) -> spaces.Box:
+    return spaces.Box(-1.0, 1.0, (size,), np.float32)
+
+
+class ControlEnv(FamilyEnv):
+    """dm_control's own task on an edited model, through shimmy, with flat float32 observations."""
+
+    def __init__(self, family: Family, params: Params, render_mode: str | None, domain: Domain) -> None:
+        model = domain.model(params)
+        super().__init__(family, params, render_mode, fps=round(1 / (model.opt.timestep * domain.substeps)))
+        self.physics = domain.physics.from_model(wrapper.MjModel(model))
+        # No time limit here: past one, dm_control resets without a word.
+        environment = control.Environment(self.physics, domain.make_task(), n_sub_steps=domain.substeps)
+        self._shimmy = DmControlCompatibilityV0(environment)
+        self._domain = domain
+        self._camera: Camera | None = None
+
+    def _start(self, seed: int | None) -> np.ndarray:
+        return self._checked(self._shimmy.reset, seed=seed)[0]
+
+    def _advance(self, action: np.ndarray) -> tuple[np.ndarray, float]:
+        observation, reward, *_ = self._checked(self._shimmy.step, action=action)
+        return observation, float(reward)
+
+    def _checked(self, call: Callable[..., Any], **arguments: Any) -> tuple[Any, ...]:
+        try:
+            parts, *rest = call(**arguments)
+        except control.PhysicsError as error:
+            self._started = False
+            raise UnstableSimulationError(f"the simulation went unstable with {self._params}") from error
+        return np.concatenate([part.ravel() for part in parts.values()], dtype=np.float32), *rest
+
+    def _draw(self) -> np.ndarray:
+        if self._camera is None:
+            self._camera = Camera(self._domain.model(self._params, visual=True))
+        return self._camera.shoot(self.physics.data.qpos)
+
+    def close(self) -> None:
+        if self._camera is not None:
+            self._camera.close()
+            self._camera = None
+
+
+class ControlSimulator(Simulator):
+    """The same task on `mujoco.batch`. A family restates its start state, observation and reward on arrays."""
+
+    domain: Domain
+    settling_steps = 0
+
+    def __init__(self, params: Sequence[Params]) -> None:
+        self._params = params
+        distinct = {tuple(p.values()): p for p in params}
+        compiled = {key: self.domain.model(p) for key, p in distinct.items()}
+        self._models = [compiled[tuple(p.values())] for p in params]
+        self._rngs = [np.random.RandomState() for _ in params]
+        # One thread: callers spread their work over processes.
+        self.batch = Batch(self._models[0], len(params), nthread=1, persistent=True)
+        self.batch.set_models(self._models)
+        self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+
+    @abstractmethod
+    def draw_start(self, slot: int, model: mujoco.MjModel, rng: np.random.RandomState) -> None:
+        """Write a start state, with the same draws in the same order as dm_control's task."""
+
+    @abstractmethod
+    def rewards(self) -> np.ndarray: ...
+
+    def seed(self, slot: int, seed: int | None) -> None:
+        self._rngs[slot].seed(seed)
+
+    def reset(self, slots: np.ndarray) -> None:
+        self.batch.reset(slots)
+        for slot in slots:
+            self.draw_start(slot, self._models[slot], self._rngs[slot])
+        if self.settling_steps:
+            self.batch.step(slots, nstep=self.settling_steps)
+        self.batch.forward(slots)
+        self._check_stable()
+
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        self.ctrl[:] = actions
+        self.batch.step(nstep=self.domain.substeps, stage=_UP_TO_DATE)
+        self._check_stable()
+        return self.rewards()
+
+    def _check_stable(self) -> None:
+        counts = self.batch.warning[:, :, 1]
+        if counts.any():
+            slot = int(counts.any(axis=1).argmax())
+            raise UnstableSimulationError(f"the simulation in slot {slot} went unstable with {self._params[slot]}")

@@ -1,0 +1,39 @@
+"""An environment id: a family, its actions, and its place in the protocol."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+
+from mtil_envs.actions import ActionSpace
+from mtil_envs.family import Family
+from mtil_envs.recipe import Training
+
+Act = Callable[[np.ndarray], np.ndarray]
+Grader = Callable[[Act, Sequence[int], np.ndarray], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    name: str
+    family: Family
+    dataset_size: int  # the paper's |D|
+    training: Training
+    action_table: np.ndarray | None = None  # makes a continuous family discrete
+    # Where the optimum is known: builds the function that turns a policy, its episodes' seeds and their
+    # returns into a share of that optimum. Elsewhere an expert's grade is its mean return.
+    oracle: Callable[["Definition", int | None], Grader] | None = None
+    version: int = 0
+
+    @property
+    def folder_name(self) -> str:
+        return f"{self.name}-v{self.version}"
+
+    @property
+    def id(self) -> str:
+        return f"mtil/{self.folder_name}"
+
+    @property
+    def action_space(self) -> ActionSpace:
+        return self.family.action_space if self.action_table is None else spaces.Discrete(len(self.action_table))

@@ -1,0 +1,115 @@
+"""Demonstrations: collect, cut, save, load."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+
+from mtil_envs.actions import ActionSpace, action_space_arrays, read_action_space
+from mtil_envs.experts import load_expert
+from mtil_envs.family import check_count
+from mtil_envs.registry import lookup
+from mtil_envs.rollout import play
+from mtil_envs.seeds import Purpose, episode_seeds
+from mtil_envs.storage import NpzFormat, PathLike, write_atomically
+
+FORMAT = NpzFormat("mtil demonstrations", version=1)
+MAX_TRANSITIONS = 2_000_000
+_EPISODES_AT_ONCE = 64
+_REQUIRED = ("observations", "actions", "episode_ends", "final_observations")
+_OPTIONAL = ("rewards", "episode_seeds")
+
+
+@dataclass(frozen=True, eq=False)
+class Demonstrations:
+    """Episodes laid end to end: raw observations, each with the action taken at it."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    episode_ends: np.ndarray  # one past each episode's last step; the last episode may be cut short
+    final_observations: np.ndarray  # what followed each episode's last step
+    observation_space: spaces.Box
+    action_space: ActionSpace
+    rewards: np.ndarray | None = None
+    episode_seeds: np.ndarray | None = None  # `env.reset(seed=...)` starts the episode again
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def episodes(self) -> list[slice]:
+        """Each episode's rows."""
+        ends = self.episode_ends.tolist()
+        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+    def first(self, n: int) -> "Demonstrations":
+        """A copy of the first n transitions."""
+        if check_count("n", n, minimum=1) > len(self):
+            raise ValueError(f"cannot take {n} of {len(self)} transitions")
+        episodes = int(np.searchsorted(self.episode_ends, n)) + 1
+        finals = self.final_observations[:episodes].copy()
+        if n < self.episode_ends[episodes - 1]:
+            finals[-1] = self.observations[n]
+        return replace(
+            self,
+            observations=self.observations[:n].copy(),
+            actions=self.actions[:n].copy(),
+            episode_ends=np.minimum(self.episode_ends[:episodes], n),
+            final_observations=finals,
+            rewards=None if self.rewards is None else self.rewards[:n].copy(),
+            episode_seeds=None if self.episode_seeds is None else self.episode_seeds[:episodes].copy(),
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write an `.npz` that `load_demonstrations` reads."""
+        arrays = {name: getattr(self, name) for name in _REQUIRED + _OPTIONAL if getattr(self, name) is not None}
+        arrays |= {"observation_low": self.observation_space.low, "observation_high": self.observation_space.high}
+        write_atomically(Path(path), FORMAT.pack(arrays | action_space_arrays(self.action_space)))
+
+
+def load_demonstrations(path: PathLike) -> Demonstrations:
+    """Read a file that `Demonstrations.save` or `mtil demos` wrote."""
+    arrays = FORMAT.read(path)
+    return Demonstrations(
+        **{name: arrays[name] for name in _REQUIRED},
+        observation_space=spaces.Box(arrays["observation_low"], arrays["observation_high"], dtype=np.float32),
+        action_space=read_action_space(arrays),
+        rewards=arrays.get("rewards"),
+        episode_seeds=arrays.get("episode_seeds"),
+    )
+
+
+def demonstrations(
+    env_id: str, variant: int | None, n: int, seed: int = 0, *, folder: PathLike | None = None
+) -> Demonstrations:
+    """The first n steps of the expert's episodes. For one seed, a smaller set is a prefix of a larger one."""
+    definition = lookup(env_id)
+    family = definition.family
+    if check_count("n", n, minimum=1) > MAX_TRANSITIONS:
+        raise ValueError(f"n must be at most {MAX_TRANSITIONS:,}, got {n:,}: use several seeds for more")
+    expert = load_expert(env_id, variant, folder=folder)
+    episodes = math.ceil(n / family.horizon)
+    seeds = episode_seeds(Purpose.DEMONSTRATION, episodes, family.name, variant, check_count("seed", seed))
+
+    observations = np.empty((episodes, family.horizon, *family.observation_space.shape), np.float32)
+    space = definition.action_space
+    actions = np.empty((episodes, family.horizon, *(space.shape or ())), space.dtype)
+    rewards = np.empty((episodes, family.horizon))
+    finals = np.empty_like(observations[:, 0])
+    for first in range(0, episodes, _EPISODES_AT_ONCE):
+        rows = slice(first, first + _EPISODES_AT_ONCE)
+        for step, transition in enumerate(play(definition, variant, expert, seeds[rows])):
+            observations[rows, step], actions[rows, step], rewards[rows, step], finals[rows] = transition
+
+    return Demonstrations(
+        observations=observations.reshape(-1, *observations.shape[2:]),
+        actions=actions.reshape(-1, *actions.shape[2:]),
+        episode_ends=family.horizon * np.arange(1, episodes + 1),
+        final_observations=finals,
+        observation_space=copy.deepcopy(family.observation_space),
+        action_space=copy.deepcopy(space),
+        rewards=rewards.ravel(),
+        episode_seeds=np.array(seeds),
+    ).first(n)

@@ -1,0 +1,51 @@
+"""Experts, shipped or from a user's folder, with their reference returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mtil_envs.manifest import SHIPPED, ExpertFolder
+from mtil_envs.policy import Policy
+from mtil_envs.registry import lookup
+from mtil_envs.storage import PathLike
+
+SOURCE_VARIANTS = range(24)
+VALIDATION_VARIANTS = range(24, 30)
+TEST_VARIANTS = range(30, 40)
+SHIPPED_VARIANTS = (None, *SOURCE_VARIANTS, *VALIDATION_VARIANTS, *TEST_VARIANTS)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Expert(Policy):
+    """A policy, with its own and the uniform random policy's return on each evaluation start state."""
+
+    expert_returns: np.ndarray
+    random_returns: np.ndarray
+    too_weak_to_score: bool
+
+    @property
+    def expert_return(self) -> float:
+        return float(self.expert_returns.mean())
+
+    @property
+    def random_return(self) -> float:
+        return float(self.random_returns.mean())
+
+    def normalize(self, returns: np.ndarray) -> float:
+        """(R - R_random) / (R_expert - R_random), for returns on the first evaluation start states."""
+        if self.too_weak_to_score:
+            return float("nan")
+        expert, random = (recorded[: len(returns)].mean() for recorded in (self.expert_returns, self.random_returns))
+        return float((np.mean(returns) - random) / (expert - random))
+
+
+def load_expert(env_id: str, variant: int | None = None, *, folder: PathLike | None = None) -> Expert:
+    """The expert of a variant (None is nominal). `folder` is one that `mtil experts --out` wrote."""
+    record, checkpoint = ExpertFolder(lookup(env_id), SHIPPED if folder is None else Path(folder)).load(variant)
+    return Expert(
+        **vars(checkpoint.policy),
+        expert_returns=np.array(record.expert_returns),
+        random_returns=np.array(record.random_returns),
+        too_weak_to_score=record.too_weak_to_score,
+    )

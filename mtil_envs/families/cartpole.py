@@ -1,0 +1,80 @@
+"""dm_control's `cartpole swingup`, with a spring of varying stiffness that pulls the pole upright.
+
+Observation (5): the cart's position, the pole's cosine and sine, then the two velocities.
+Action (1): force on the cart, in [-1, 1].
+Reward: in [0, 1], for an upright, slow pole on a centred cart, with little force.
+Start: the cart near the centre, the pole hanging down.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import mujoco
+import numpy as np
+from dm_control.suite import cartpole
+
+from mtil_envs import control
+from mtil_envs.definition import Definition
+from mtil_envs.family import Family, Parameter
+from mtil_envs.recipe import Gates, Recipe, Training, table_3
+from mtil_envs.simulator import Params
+
+
+def _edit(mjcf: control.Mjcf, params: Params) -> None:
+    mjcf.set("joint", "hinge_1", "stiffness", params["stiffness"])
+
+
+def _bell(x: np.ndarray, margin: float) -> np.ndarray:
+    """dm_control's Gaussian tolerance: 1 at zero, and 0.1 at the margin."""
+    return 0.1 ** np.square(x / margin)
+
+
+class CartpoleSimulator(control.ControlSimulator):
+    domain = control.Domain("cartpole.xml", _edit, cartpole.Physics, partial(cartpole.Balance, True, False))
+
+    def __init__(self, params: Sequence[Params]) -> None:
+        super().__init__(params)
+        pole = self.batch.bind("xmat")[:, 2]
+        self._cosine, self._sine = pole[:, 8], pole[:, 2]
+
+    def draw_start(self, slot: int, model: mujoco.MjModel, rng: np.random.RandomState) -> None:
+        self.qpos[slot] = 0.01 * rng.randn(2) + (0.0, np.pi)
+        self.qvel[slot] = 0.01 * rng.randn(2)
+
+    def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
+        """Any angle, but mostly near upright: balancing is what a policy fails to find from below."""
+        self.qpos[slots, 1] = np.pi * rng.uniform(-1, 1, len(slots)) ** 3
+        self.batch.forward(slots)
+
+    def observe(self) -> np.ndarray:
+        return np.array([self.qpos[:, 0], self._cosine, self._sine, *self.qvel.T], np.float32).T.copy()
+
+    def rewards(self) -> np.ndarray:
+        upright = (self._cosine + 1) / 2
+        centred = (1 + _bell(self.qpos[:, 0], margin=2)) / 2
+        small_control = 1 - np.square(self.ctrl[:, 0]) / 5
+        small_velocity = (1 + _bell(self.qvel[:, 1], margin=5)) / 2
+        return upright * centred * small_control * small_velocity
+
+
+FAMILY = Family(
+    name="cartpole",
+    parameters=(Parameter("stiffness", 0.0, (0.0, 5.0)),),
+    observation_space=control.observation_box(5),
+    action_space=control.action_box(1),
+    horizon=1000,
+    evaluation_episodes=30,
+    make_env=CartpoleSimulator.domain.make_env,
+    make_simulator=CartpoleSimulator,
+)
+
+_TRAINING = Training(
+    nominal=Recipe(steps=3_000_000, checks=6, episode_steps=300, exploring_starts=0.5, entropy=0.005, log_std=0.0),
+    variant=Recipe(steps=250_000, max_rounds=4, episode_steps=500, gamma=0.995, learning_rate=(1e-3, 1e-4)),
+    paper=table_3(64, clip=0.1, max_grad_norm=None),
+    gates=Gates(850, 650, 540),
+    aim=650,
+    parent="nearest",
+)
+
+DEFINITIONS = (Definition("CartpoleSwingup", FAMILY, 500, _TRAINING),)

@@ -1,0 +1,88 @@
+"""A family's parameters, their ranges, and how a variant draws them."""
+
+import difflib
+import math
+import numbers
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gymnasium import spaces
+
+from mtil_envs.simulator import FamilyEnv, Params, Simulator
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One number that varies by task. Variants lie in `sampled`; users may set any value in `allowed`."""
+
+    name: str
+    nominal: float
+    sampled: tuple[float, float]
+    allowed: tuple[float, float] = (0.0, math.inf)
+
+    def check(self, value: object) -> float:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise ValueError(f"parameter {self.name!r} must be a number, got {value!r}")
+        number = float(value)
+        if not math.isfinite(number):
+            raise ValueError(f"parameter {self.name!r} must be finite, got {number}")
+        low, high = self.allowed
+        if not low <= number <= high:
+            raise ValueError(f"parameter {self.name!r} must lie in [{low:g}, {high:g}], got {value}")
+        if not isinstance(self.nominal, int):
+            return number
+        if not number.is_integer():
+            raise ValueError(f"parameter {self.name!r} must be a whole number, got {value}")
+        return int(number)
+
+
+def draw_independently(parameters: Sequence[Parameter], uniform: Callable[[], float]) -> Params:
+    return {p.name: p.sampled[0] + (p.sampled[1] - p.sampled[0]) * uniform() for p in parameters}
+
+
+def check_count(name: str, value: object, minimum: int = 0) -> int:
+    """Return `value` as an int, or say why it is no whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer >= {minimum}, got {value!r}")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Tasks that share their spaces and differ in their parameters."""
+
+    name: str  # seeds the variants, so it never changes
+    parameters: tuple[Parameter, ...]
+    observation_space: spaces.Box
+    action_space: spaces.Box | spaces.Discrete
+    horizon: int
+    evaluation_episodes: int
+    make_env: Callable[["Family", Params, str | None], FamilyEnv]
+    make_simulator: Callable[[Sequence[Params]], Simulator]
+    render_modes: tuple[str, ...] = ("rgb_array",)
+    draw: Callable[[Sequence[Parameter], Callable[[], float]], Params] = draw_independently
+    check_together: Callable[[Params], None] | None = None
+
+    def params(self, variant: int | None = None, overrides: Mapping[str, float] | None = None) -> Params:
+        """The parameters of a variant (None is nominal), with `overrides` on top."""
+        if variant is None:
+            params = {p.name: p.nominal for p in self.parameters}
+        else:
+            # Python promises this stream for ever; NumPy's Generator does not.
+            stream = random.Random(f"mtil/{self.name}/{check_count('variant', variant)}")
+            params = self.draw(self.parameters, stream.random)
+        if overrides is not None and not isinstance(overrides, Mapping):
+            raise ValueError(f"params must be a dict of names and numbers, got {overrides!r}")
+        for name, value in (overrides or {}).items():
+            params[name] = self._parameter(name).check(value)
+        if self.check_together:
+            self.check_together(params)
+        return params
+
+    def _parameter(self, name: str) -> Parameter:
+        known = {p.name: p for p in self.parameters}
+        if name not in known:
+            [nearest] = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0)
+            raise ValueError(f"unknown parameter {name!r}: did you mean {nearest!r}? Known: {', '.join(known)}")
+        return known[name]

@@ -1,0 +1,120 @@
+"""A folder of one id's experts, and the manifest that records how each was made and what it scores."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from mtil_envs.checkpoint import Checkpoint
+from mtil_envs.definition import Definition
+from mtil_envs.simulator import Params
+from mtil_envs.storage import check_version, write_atomically
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent / "assets" / "experts"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One stretch of training. A weak expert that was trained further has several."""
+
+    started_from: str | None  # such as "CheetahRun-v0/nominal"; None is from scratch
+    recipe: dict[str, Any]
+    seed: int
+    steps: int  # taken in all
+    chosen_at: int  # steps behind the checkpoint that was kept
+    libraries: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Record:
+    params: Params
+    stages: list[Stage]
+    sha256: str
+    checkpoint_grade: float  # on the start states that chose the checkpoint
+    below_gate: bool  # by that grade
+    grade: float  # on the evaluation start states, like all that follows
+    too_weak_to_score: bool
+    expert_returns: list[float]
+    random_returns: list[float]
+
+
+def label(variant: int | None) -> str:
+    return "nominal" if variant is None else str(variant)
+
+
+def in_order(variants: Iterable[int | None]) -> list[int | None]:
+    return sorted(variants, key=lambda variant: -1 if variant is None else variant)
+
+
+def _variant(name: str) -> int | None:
+    return None if name == "nominal" else int(name)
+
+
+def _record(entry: dict[str, Any]) -> Record:
+    return Record(**entry | {"stages": [Stage(**stage) for stage in entry["stages"]]})
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class ExpertFolder:
+    def __init__(self, definition: Definition, root: Path = SHIPPED) -> None:
+        self.definition = definition
+        self.root = root
+        self.path = root / definition.folder_name
+        self._manifest = self.path / "manifest.json"
+
+    def records(self) -> dict[int | None, Record]:
+        if not self._manifest.exists():
+            return {}
+        with self._reading():
+            manifest = json.loads(self._manifest.read_bytes())
+            version, env_id = manifest["format_version"], manifest["env_id"]
+        check_version(self._manifest, version, FORMAT_VERSION)
+        if env_id != self.definition.id:
+            raise ValueError(f"{self._manifest} lists experts for {env_id}, not for {self.definition.id}")
+        with self._reading():
+            return {_variant(name): _record(entry) for name, entry in manifest["experts"].items()}
+
+    def load(self, variant: int | None) -> tuple[Record, Checkpoint]:
+        """An expert, after a check that its file is the one that the manifest describes."""
+        params = self.definition.family.params(variant)
+        record = self.records().get(variant)
+        if record is None:
+            place = "is shipped" if self.root == SHIPPED else f"is in {self.root}"
+            raise FileNotFoundError(
+                f"no expert for variant {label(variant)} of {self.definition.id} {place}: train one with "
+                f"`mtil experts {self.definition.name} --variants {label(variant)} --out DIR`, and name that folder"
+            )
+        path = self._file(variant)
+        checkpoint = Checkpoint.load(path, self.definition.id)
+        if checksum(path.read_bytes()) != record.sha256:
+            raise ValueError(f"{path} is damaged or was replaced: its checksum differs from the manifest's")
+        if record.params != params:
+            raise ValueError(f"{path} was trained with other parameters than those of variant {label(variant)}")
+        return record, checkpoint
+
+    def add(self, variant: int | None, record: Record, content: bytes) -> None:
+        records = self.records() | {variant: record}
+        write_atomically(self._file(variant), content)
+        # One line an expert keeps the file small, and its diffs too.
+        lines = ",\n".join(
+            f'"{label(variant)}": {json.dumps(asdict(records[variant]))}' for variant in in_order(records)
+        )
+        text = f'{{"format_version": {FORMAT_VERSION}, "env_id": "{self.definition.id}", "experts": {{\n{lines}\n}}}}\n'
+        write_atomically(self._manifest, text.encode())
+
+    def _file(self, variant: int | None) -> Path:
+        return self.path / f"{label(variant)}.npz"
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise ValueError(f"{self._manifest} is damaged, or no manifest of experts: {error!r}") from error

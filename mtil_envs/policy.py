@@ -1,0 +1,69 @@
+"""A network that acts: raw observations in, deterministic actions out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from mtil_envs.actions import ActionSpace, action_space_arrays, read_action_space
+from mtil_envs.network import Network
+from mtil_envs.storage import Arrays, NpzFormat, PathLike, write_atomically
+
+FORMAT = NpzFormat("mtil policy", version=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Normalizer:
+    mean: np.ndarray
+    std: np.ndarray
+    clip: float
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        return np.clip((observations - self.mean) / self.std, -self.clip, self.clip).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Maps a batch of observations, or a single one, to the mean clipped to the action space, or the arg max."""
+
+    network: Network
+    action_space: ActionSpace
+    normalizer: Normalizer | None = None
+
+    def __call__(self, observations: ArrayLike) -> np.ndarray:
+        inputs = np.ascontiguousarray(observations, np.float32)
+        size = len(self.network.w1)
+        if inputs.shape[-1:] != (size,):
+            raise ValueError(f"expected observations of {size} numbers each, got shape {inputs.shape}")
+        outputs = self.network.outputs(self.normalizer(inputs) if self.normalizer else inputs)
+        if isinstance(self.action_space, spaces.Discrete):
+            return outputs.argmax(axis=-1)
+        return np.clip(outputs, self.action_space.low, self.action_space.high)
+
+    def save(self, path: PathLike) -> None:
+        """Write an `.npz` that `load_policy` reads."""
+        write_atomically(Path(path), FORMAT.pack(policy_arrays(self)))
+
+
+def policy_arrays(policy: Policy) -> dict[str, Any]:
+    arrays: dict[str, Any] = {**policy.network.arrays(), **action_space_arrays(policy.action_space)}
+    # Stated outright, so that a file that lost its normaliser is refused and does not act blindly.
+    arrays["normalized"] = policy.normalizer is not None
+    if normalizer := policy.normalizer:
+        arrays |= {"obs_mean": normalizer.mean, "obs_std": normalizer.std, "obs_clip": normalizer.clip}
+    return arrays
+
+
+def read_policy(arrays: Arrays) -> Policy:
+    normalizer = None
+    if arrays["normalized"]:
+        normalizer = Normalizer(arrays["obs_mean"], arrays["obs_std"], float(arrays["obs_clip"]))
+    return Policy(Network.from_arrays(arrays), read_action_space(arrays), normalizer)
+
+
+def load_policy(path: PathLike) -> Policy:
+    """Read a file that `Policy.save` wrote, or an expert's."""
+    return read_policy(FORMAT.read(path))

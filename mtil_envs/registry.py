@@ -1,0 +1,51 @@
+"""Finds an id's definition, and registers the ids with Gymnasium."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from mtil_envs.definition import Definition
+from mtil_envs.families import DEFINITIONS
+from mtil_envs.wrappers import DiscreteActions
+
+ENV_IDS = tuple(definition.id for definition in DEFINITIONS)
+GYMNASIUM_1 = not gym.__version__.startswith("0.")
+
+
+def lookup(env_id: str) -> Definition:
+    """The definition of "mtil/CheetahRun-v0". "CheetahRun" names it too, in any letter case."""
+    typed = str(env_id).removeprefix("mtil_envs:").lower().removeprefix("mtil/")
+    for definition in DEFINITIONS:
+        if typed in (definition.name.lower(), definition.folder_name.lower()):
+            return definition
+    ids = {definition.name.lower(): definition.id for definition in DEFINITIONS}
+    [nearest] = difflib.get_close_matches(typed, ids, n=1, cutoff=0)
+    raise ValueError(f"unknown environment id {env_id!r}: did you mean {ids[nearest]!r}? Known: {', '.join(ENV_IDS)}")
+
+
+def make_env(
+    env_id: str, variant: int | None = None, params: Mapping[str, float] | None = None, render_mode: str | None = None
+) -> gym.Env[Any, Any]:
+    """The entry point of every id. Stored specs name it, so it keeps its place."""
+    definition = lookup(env_id)
+    family = definition.family
+    env = family.make_env(family, family.params(variant, params), render_mode)
+    return env if definition.action_table is None else DiscreteActions(env, definition.action_table)
+
+
+# gym.make reads this to offer "human" and "rgb_array_list" on top of what the environments draw.
+make_env.metadata = {"render_modes": ["rgb_array", "ansi"]}  # type: ignore[attr-defined]
+
+
+def register_ids() -> None:
+    for definition in DEFINITIONS:
+        gym.register(
+            definition.id,
+            entry_point="mtil_envs.registry:make_env",
+            # Gymnasium 0.29 passes no keyword arguments on to a vector entry point: every variant would be nominal.
+            vector_entry_point="mtil_envs.vector:make_vec" if GYMNASIUM_1 else None,
+            max_episode_steps=definition.family.horizon,
+            kwargs={"env_id": definition.id},
+        )

@@ -1,0 +1,123 @@
+"""What a family implements: a batch simulator, and a single Gymnasium environment."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from mtil_envs.actions import check_actions
+
+if TYPE_CHECKING:
+    from mtil_envs.family import Family
+
+Params = dict[str, float]
+
+
+class UnstableSimulationError(RuntimeError):
+    """The physics diverged. MuJoCo would otherwise restart the simulation without a word."""
+
+
+class Simulator(ABC):
+    """Many simulations stepped at once. Each slot has its own parameters and its own random stream."""
+
+    @abstractmethod
+    def seed(self, slot: int, seed: int | None) -> None:
+        """Restart a slot's random stream as the single environment's `reset(seed=seed)` does."""
+
+    @abstractmethod
+    def reset(self, slots: np.ndarray) -> None:
+        """Start a new episode in each of `slots`."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        """Advance every slot by its checked action, and return the rewards."""
+
+    @abstractmethod
+    def observe(self) -> np.ndarray:
+        """A new float32 array with one row per slot."""
+
+    def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
+        """Move freshly reset slots to states that help an expert explore. Scoring never does this."""
+        raise NotImplementedError(f"{type(self).__name__} has no exploring starts")
+
+
+class NumpySimulator(Simulator):
+    """A simulator whose slots draw from the same generators as Gymnasium's environments."""
+
+    def __init__(self, params: Sequence[Params]) -> None:
+        self.rngs = [np.random.default_rng() for _ in params]
+
+    def seed(self, slot: int, seed: int | None) -> None:
+        self.rngs[slot] = np.random.default_rng(seed)
+
+
+class FamilyEnv(gym.Env[np.ndarray, Any], ABC):
+    """One task of a family. It never ends an episode: the registered time limit truncates it."""
+
+    def __init__(self, family: "Family", params: Params, render_mode: str | None, fps: int) -> None:
+        if render_mode is not None and render_mode not in family.render_modes:
+            raise ValueError(f"render_mode must be one of {family.render_modes}, got {render_mode!r}")
+        self.metadata = {"render_modes": list(family.render_modes), "render_fps": fps}
+        self.render_mode = render_mode
+        self.observation_space = copy.deepcopy(family.observation_space)
+        self.action_space = copy.deepcopy(family.action_space)
+        self._family = family
+        self._params = params
+        self._started = False
+
+    @property
+    def params(self) -> Params:
+        """The parameters in force. A copy: to change one, make another environment."""
+        return dict(self._params)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        if options:
+            raise ValueError(f"reset takes no options, got {list(options)}")
+        super().reset(seed=seed)
+        observation = self._start(seed)
+        self._started = True
+        return observation, {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not self._started:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        observation, reward = self._advance(check_actions(action, self._family.action_space))
+        return observation, reward, False, False, {}
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            raise ValueError('to render, make the environment with render_mode="rgb_array"')
+        return self._draw()
+
+    @abstractmethod
+    def _start(self, seed: int | None) -> np.ndarray: ...
+
+    @abstractmethod
+    def _advance(self, action: np.ndarray) -> tuple[np.ndarray, float]: ...
+
+    @abstractmethod
+    def _draw(self) -> np.ndarray | str: ...
+
+
+class OneSlotEnv(FamilyEnv):
+    """A single environment that is one slot of a NumPy simulator."""
+
+    def __init__(self, family: "Family", params: Params, render_mode: str | None, fps: int) -> None:
+        super().__init__(family, params, render_mode, fps)
+        simulator = family.make_simulator([params])
+        assert isinstance(simulator, NumpySimulator)
+        self._simulator = simulator
+
+    def _start(self, seed: int | None) -> np.ndarray:
+        self._simulator.rngs[0] = self.np_random
+        self._simulator.reset(np.arange(1))
+        return self._simulator.observe()[0]
+
+    def _advance(self, action: np.ndarray) -> tuple[np.ndarray, float]:
+        [reward] = self._simulator.step(action[None])
+        return self._simulator.observe()[0], float(reward)

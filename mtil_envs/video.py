@@ -1,0 +1,45 @@
+"""An episode as an animated image."""
+
+import io
+import math
+from pathlib import Path
+
+import gymnasium as gym
+from PIL import Image
+
+from mtil_envs.definition import Definition
+from mtil_envs.family import check_count
+from mtil_envs.policy import Policy
+from mtil_envs.storage import require_writable, write_atomically
+
+_MAX_FPS = 25
+
+
+def record(
+    definition: Definition, variant: int | None, policy: Policy, path: Path, seed: int, steps: int | None = None
+) -> float:
+    """Write the episode at its true speed, and return the sum of its rewards."""
+    horizon = definition.family.horizon
+    steps = horizon if steps is None else min(horizon, check_count("steps", steps, minimum=1))
+    if path.suffix.lower() not in (".gif", ".webp"):
+        raise ValueError(f"a video's name must end in .gif or .webp, got {path}")
+    if policy.action_space != definition.action_space:
+        raise ValueError(f"the policy acts in {policy.action_space}, and {definition.id} in {definition.action_space}")
+    require_writable(path.parent)
+
+    frames, total = [], 0.0
+    with gym.make(definition.id, variant=variant, render_mode="rgb_array") as env:
+        fps = env.metadata["render_fps"]
+        stride = math.ceil(fps / _MAX_FPS)
+        observation, _ = env.reset(seed=check_count("seed", seed))
+        for step in range(steps):
+            if step % stride == 0:
+                frames.append(Image.fromarray(env.render()))
+            observation, reward, *_ = env.step(policy(observation))
+            total += float(reward)
+    buffer = io.BytesIO()
+    frames[0].save(
+        buffer, path.suffix[1:], save_all=True, append_images=frames[1:], duration=1000 * stride // fps, loop=0
+    )
+    write_atomically(path, buffer.getvalue())
+    return total
