@@ -4,11 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mtil_envs.checkpoint import Checkpoint
+from mtil_envs.checkpoint import Checkpoint, Critic
 from mtil_envs.definition import Definition
 from mtil_envs.simulator import Params
 from mtil_envs.storage import check_version, write_atomically
@@ -62,6 +62,11 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def file_content(definition: Definition, variant: int | None, checkpoint: Checkpoint) -> bytes:
+    """Only a nominal expert's file holds its critic, which would double the package's size."""
+    return (checkpoint if variant is None else replace(checkpoint, critic=None)).to_bytes(definition.id)
+
+
 class ExpertFolder:
     def __init__(self, definition: Definition, root: Path = SHIPPED) -> None:
         self.definition = definition
@@ -99,9 +104,17 @@ class ExpertFolder:
             raise ValueError(f"{path} was trained with other parameters than those of variant {label(variant)}")
         return record, checkpoint
 
-    def add(self, variant: int | None, record: Record, content: bytes) -> None:
+    def critic(self, variant: int | None) -> Critic | None:
+        """A variant's own critic, which stays in the folder where it was trained and is not shipped."""
+        path = self._full_file(variant)
+        return Checkpoint.load(path, self.definition.id).critic if path.exists() else None
+
+    def add(self, variant: int | None, record: Record, checkpoint: Checkpoint) -> None:
         records = self.records() | {variant: record}
-        write_atomically(self._file(variant), content)
+        if variant is not None:
+            self._full_file(variant).parent.mkdir(exist_ok=True)
+            write_atomically(self._full_file(variant), checkpoint.to_bytes(self.definition.id))
+        write_atomically(self._file(variant), file_content(self.definition, variant, checkpoint))
         # One line an expert keeps the file small, and its diffs too.
         lines = ",\n".join(
             f'"{label(variant)}": {json.dumps(asdict(records[variant]))}' for variant in in_order(records)
@@ -111,6 +124,9 @@ class ExpertFolder:
 
     def _file(self, variant: int | None) -> Path:
         return self.path / f"{label(variant)}.npz"
+
+    def _full_file(self, variant: int | None) -> Path:
+        return self.path / "with_critic" / f"{label(variant)}.npz"
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -1,7 +1,10 @@
 """How an id's experts are trained and what they must reach, as plain data that needs no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+from mtil_envs.simulator import Params
 
 
 @dataclass(frozen=True)
@@ -10,6 +13,7 @@ class Recipe:
 
     steps: int  # of one round
     max_rounds: int = 3
+    growth: int = 1  # each round is this many times as long as the one before
     checks: int = 2  # checkpoints scored per round
     envs: int = 128
     rollout_steps: int = 64
@@ -65,6 +69,7 @@ class Training:
     variant: Recipe
     paper: Recipe
     gates: Gates
-    aim: float  # a variant gets further rounds until its grade reaches this
+    aim: float | Callable[[Params], float]  # a variant gets further rounds until its grade reaches this
     parent: Literal["nominal", "nearest"] = "nominal"
+    first_variant: int | None = None  # with "nearest", the only variant that starts from the nominal expert
     nominal_from: str | None = None  # an id with the same nominal environment, whose expert is the start

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
 from mtil_envs.actions import check_actions
@@ -47,6 +48,15 @@ class DiscreteActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstruc
         gym.ActionWrapper.__init__(self, env)
         self._rows = rows
         self._choices = self.action_space = spaces.Discrete(len(rows))
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return super().spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        # Gymnasium 0.29's make_vec sets this on whatever an entry point returns.
+        self.unwrapped.spec = spec
 
     def action(self, action: Any) -> np.ndarray:
         return self._rows[check_actions(action, self._choices)].copy()

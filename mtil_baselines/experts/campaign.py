@@ -46,7 +46,7 @@ class Campaign:
     def run(self, workers: int | None) -> Iterator[tuple[int | None, Record]]:
         """Yield each expert as soon as it is safely stored."""
         waiting = in_order(self.to_train)
-        running: dict[Future[tuple[Record, bytes]], int | None] = {}
+        running: dict[Future[tuple[Record, Checkpoint]], int | None] = {}
         with worker_pool(workers) as pool:
             while waiting or running:
                 unfinished = {*waiting, *running.values()}
@@ -54,9 +54,9 @@ class Campaign:
                     waiting.remove(variant)
                     running[pool.submit(train_expert, self._job(variant))] = variant
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    variant, (record, content) = running.pop(future), future.result()
+                    variant, (record, checkpoint) = running.pop(future), future.result()
                     with FileLock(self.folder.path / ".lock"):
-                        self.folder.add(variant, record, content)
+                        self.folder.add(variant, record, checkpoint)
                     yield variant, record
 
     def _needs(self, variant: int | None) -> set[int | None]:
@@ -65,7 +65,8 @@ class Campaign:
     def _job(self, variant: int | None) -> Job:
         definition, options = self._definition, self._options
         training = definition.training
-        recipe = training.paper if options.paper_recipe else training.nominal if variant is None else training.variant
+        recipe = training.nominal if variant is None and variant not in self._weak else training.variant
+        recipe = training.paper if options.paper_recipe else recipe
         job = Job(definition.id, variant, replace(recipe, steps=options.steps or recipe.steps), options.seed)
         if variant in self._weak:
             job = replace(job, earlier_stages=tuple(self._weak[variant].stages))
@@ -76,8 +77,8 @@ class Campaign:
             definition, parent = lookup(training.nominal_from), None
         else:
             return job
-        # Only nominal experts store a critic.
-        start = replace(self._load(definition, parent), critic=self._load(definition, None).critic)
+        critic = ExpertFolder(definition, self.folder.root).critic(parent) or self._load(definition, None).critic
+        start = replace(self._load(definition, parent), critic=critic)
         return replace(job, start=start, started_from=f"{definition.folder_name}/{label(parent)}")
 
     def _load(self, definition: Definition, variant: int | None) -> Checkpoint:

@@ -23,8 +23,10 @@ def parents(definition: Definition, variants: list[int]) -> dict[int, int | None
     def distance(pair: tuple[int, int | None]) -> float:
         return float(np.linalg.norm(points[pair[0]] - points[pair[1]]))
 
-    tree: dict[int, int | None] = {}
+    first = definition.training.first_variant
+    tree: dict[int, int | None] = {} if first is None else {first: None}
+    roots = [None] if first is None else []
     while len(tree) < len(shipped):
-        child, parent = min(((c, p) for c in shipped if c not in tree for p in (None, *tree)), key=distance)
+        child, parent = min(((c, p) for c in shipped if c not in tree for p in (*roots, *tree)), key=distance)
         tree[child] = parent
-    return dict(min(((c, p) for p in SHIPPED_VARIANTS), key=distance) for c in variants if c not in tree) | tree
+    return dict(min(((c, p) for p in (*roots, *shipped)), key=distance) for c in variants if c not in tree) | tree

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from mtil_baselines.experts.ppo import Round
 from mtil_envs.checkpoint import Checkpoint
 from mtil_envs.grading import Examiner, too_weak_to_score
-from mtil_envs.manifest import Record, Stage, checksum
+from mtil_envs.manifest import Record, Stage, checksum, file_content
 from mtil_envs.recipe import Recipe
 from mtil_envs.registry import lookup
 from mtil_envs.rollout import random_returns
@@ -26,12 +26,13 @@ class Job:
     earlier_stages: tuple[Stage, ...] = ()  # of a weak expert, which is then the start
 
 
-def train_expert(job: Job) -> tuple[Record, bytes]:
-    """The best checkpoint's record and file. The evaluation start states play no part in choosing it."""
+def train_expert(job: Job) -> tuple[Record, Checkpoint]:
+    """The best checkpoint's record, and the checkpoint. The evaluation start states play no part in choosing it."""
     definition = lookup(job.env_id)
     training = definition.training
     gate = training.gates.nominal if job.variant is None else training.gates.worst
-    aim = max(gate, training.aim)
+    params = definition.family.params(job.variant)
+    aim = max(gate, training.aim(params) if callable(training.aim) else training.aim)
     examiner = Examiner(definition, job.variant)
 
     best, best_grade, chosen_at, steps = job.start, -float("inf"), 0, 0
@@ -43,25 +44,25 @@ def train_expert(job: Job) -> tuple[Record, bytes]:
             break
         seed = stream_seed("ppo", definition.id, job.variant, job.seed, len(job.earlier_stages), number)
         steps_before = steps
-        for round_steps, checkpoint in Round(definition, job.variant, job.recipe, seed, latest).run():
+        recipe = replace(job.recipe, steps=job.recipe.steps * job.recipe.growth**number)
+        for round_steps, checkpoint in Round(definition, job.variant, recipe, seed, latest).run():
             latest, steps = checkpoint, steps_before + round_steps
             grade, _ = examiner.grade(checkpoint.policy, Purpose.CHECKPOINT)
             if grade > best_grade:
                 best, best_grade, chosen_at = checkpoint, grade, steps
     assert best is not None
 
-    content = (best if job.variant is None else replace(best, critic=None)).to_bytes(definition.id)
     grade, returns = examiner.grade(best.policy, Purpose.EVALUATION)
     random = random_returns(definition, job.variant, examiner.seeds(Purpose.EVALUATION))
     libraries = {name: version(name) for name in _LIBRARIES}
     too_weak = too_weak_to_score(returns, random)
     record = Record(
-        params=definition.family.params(job.variant),
+        params=params,
         stages=[
             *job.earlier_stages,
             Stage(job.started_from, asdict(job.recipe), job.seed, steps, chosen_at, libraries),
         ],
-        sha256=checksum(content),
+        sha256=checksum(file_content(definition, job.variant, best)),
         checkpoint_grade=round(best_grade, 4),
         below_gate=best_grade < gate and not too_weak,
         grade=round(grade, 4),
@@ -69,4 +70,4 @@ def train_expert(job: Job) -> tuple[Record, bytes]:
         expert_returns=returns.round(3).tolist(),
         random_returns=random.round(3).tolist(),
     )
-    return record, content
+    return record, best

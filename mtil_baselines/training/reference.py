@@ -11,6 +11,7 @@ from imitation.algorithms.bc import BC
 from imitation.data import rollout, types
 from imitation.util.logger import HierarchicalLogger
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from mtil_baselines.training.fit import (
     BATCH_SIZE,
@@ -25,7 +26,7 @@ from mtil_baselines.training.fit import (
 from mtil_baselines.training.torch_policy import MultiHeadPolicy
 from mtil_envs.actions import ActionSpace
 from mtil_envs.demos import Demonstrations
-from mtil_envs.network import Network
+from mtil_envs.network import HIDDEN, Network
 from mtil_envs.policy import Policy
 
 UPDATES_PER_EPOCH = 100  # Table 5
@@ -42,6 +43,25 @@ def to_trajectories(demonstrations: Demonstrations) -> list[types.Trajectory]:
         else:
             trajectories.append(types.TrajectoryWithRew(**fields, rews=demonstrations.rewards[rows]))
     return trajectories
+
+
+def _silent_logger() -> HierarchicalLogger:
+    """Without a logger, imitation makes a temporary folder and prints."""
+    return HierarchicalLogger(Logger(None, []), format_strs=[])
+
+
+def stock_bc(data: Demonstrations) -> BC:
+    """imitation's BC with its own policy, loader and loss, at our network's size and our batch size."""
+    both_spaces: dict[str, Any] = {"observation_space": data.observation_space, "action_space": data.action_space}
+    return BC(
+        **both_spaces,
+        rng=np.random.default_rng(0),
+        policy=ActorCriticPolicy(**both_spaces, lr_schedule=lambda _: 0.0, net_arch={"pi": [HIDDEN] * 2, "vf": []}),
+        demonstrations=to_trajectories(data),
+        batch_size=BATCH_SIZE,
+        device="cpu",
+        custom_logger=_silent_logger(),
+    )
 
 
 def _tasks(demonstrations: Any, observation_space: spaces.Box, action_space: ActionSpace) -> list[Task]:
@@ -134,8 +154,7 @@ class MTBC(BC):
             batch_size=batch_size,
             optimizer_kwargs={"lr": learning_rate},
             device="cpu",
-            # Without a logger, imitation makes a temporary folder and prints.
-            custom_logger=custom_logger or HierarchicalLogger(Logger(None, []), format_strs=[]),
+            custom_logger=custom_logger or _silent_logger(),
         )
         self.loss_calculator = _Loss(l2_weight)
         self.set_demonstrations(tasks)

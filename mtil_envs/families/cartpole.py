@@ -42,8 +42,10 @@ class CartpoleSimulator(control.ControlSimulator):
         self.qvel[slot] = 0.01 * rng.randn(2)
 
     def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
-        """Any angle, but mostly near upright: balancing is what a policy fails to find from below."""
-        self.qpos[slots, 1] = np.pi * rng.uniform(-1, 1, len(slots)) ** 3
+        """Part of the way up and still rising, mostly near the top: from below, PPO seldom finds the catch."""
+        angle = np.pi * rng.random(len(slots)) ** 2
+        speed_to_reach_top = np.sqrt(30 * (1 - np.cos(angle)))
+        self.qpos[slots, 1], self.qvel[slots, 1] = angle, -speed_to_reach_top * rng.uniform(0.5, 1.1, len(slots))
         self.batch.forward(slots)
 
     def observe(self) -> np.ndarray:
@@ -68,13 +70,24 @@ FAMILY = Family(
     make_simulator=CartpoleSimulator,
 )
 
+
+def _aim(params: Params) -> float:
+    """A stiff spring caps the return: the pole starts with more energy than the cart can take out quickly."""
+    return float(np.interp(params["stiffness"], [0, 1, 2.5, 4, 5], [830, 780, 675, 595, 550]))
+
+
 _TRAINING = Training(
-    nominal=Recipe(steps=3_000_000, checks=6, episode_steps=300, exploring_starts=0.5, entropy=0.005, log_std=0.0),
-    variant=Recipe(steps=250_000, max_rounds=4, episode_steps=500, gamma=0.995, learning_rate=(1e-3, 1e-4)),
+    nominal=Recipe(steps=1_500_000, checks=3, episode_steps=300, exploring_starts=0.5, entropy=0.005, log_std=0.0),
+    variant=Recipe(
+        steps=160_000, max_rounds=8, checks=1, envs=256, rollout_steps=32, episode_steps=400, exploring_starts=0.25
+    ),
     paper=table_3(64, clip=0.1, max_grad_norm=None),
     gates=Gates(850, 650, 540),
-    aim=650,
+    aim=_aim,
     parent="nearest",
+    # The nominal expert swings up to 2 pi, which winds a spring. Under a very weak one PPO keeps that habit
+    # and pays for it. This variant's spring (0.21) is just stiff enough to teach the way round to 0.
+    first_variant=36,
 )
 
 DEFINITIONS = (Definition("CartpoleSwingup", FAMILY, 500, _TRAINING),)

@@ -84,18 +84,17 @@ WIDE_FAMILY = replace(FAMILY, name="cheetah_wide", parameters=_parameters(dampin
 
 _CONTINUOUS = Training(
     nominal=Recipe(steps=10_000_000, checks=10),
-    variant=Recipe(steps=750_000, max_rounds=4, learning_rate=(5e-4, 5e-5), log_std=None),
+    variant=Recipe(steps=500_000, max_rounds=4, episode_steps=250, log_std=-1.0),
     paper=table_3(64, clip=0.1),
     gates=Gates(850, 780, 650),
     aim=780,
 )
 _DISCRETE = Training(
     nominal=Recipe(steps=6_000_000, checks=6, entropy=0.01, beta=0.05),
-    variant=Recipe(steps=500_000, max_rounds=4, learning_rate=(5e-4, 5e-5), entropy=0.01, beta=0.05),
+    variant=Recipe(steps=250_000, max_rounds=5, checks=1, episode_steps=250, entropy=0.01, beta=0.05, logit_scale=0.5),
     paper=table_3(256, beta=2e-3),
     gates=Gates(800, 720, 600),
-    aim=720,
-    parent="nearest",
+    aim=740,
 )
 _WIDE = replace(_CONTINUOUS, gates=Gates(850, 650, 450), aim=650, parent="nearest", nominal_from="CheetahRun")
 

@@ -97,17 +97,19 @@ FAMILY = Family(
 
 # No normaliser: the goal feature is constant in training, so it would blow up on another variant.
 _RECIPE = Recipe(
-    steps=250_000,
+    steps=200_000,
     max_rounds=8,
     envs=256,
     rollout_steps=32,
     episode_steps=32,
     exploring_starts=1.0,
+    epochs=3,
     learning_rate=(3e-3, 1e-3),
-    gamma=0.95,
-    gae_lambda=0.7,
+    gamma=0.9,
+    gae_lambda=0.5,
     entropy=0.05,
-    beta=1.0,
+    beta=0.3,
+    logit_scale=0.05,
     normalize_observations=False,
 )
 _TRAINING = Training(
@@ -115,7 +117,7 @@ _TRAINING = Training(
     variant=_RECIPE,
     paper=table_3(256, beta=2e-3, normalize_observations=False),
     gates=Gates(0.95, 0.95, 0.95),
-    aim=0.97,
+    aim=0.98,
 )
 
 DEFINITIONS = (Definition("FrozenLake", FAMILY, 500, _TRAINING, oracle=LakeOracle),)

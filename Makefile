@@ -1,0 +1,55 @@
+# Each target sets up its own virtual environment. `make run ARGS="--env Pendulum"` passes flags on.
+PYTHON ?= $(shell for python in python3.11 python3.12 python3; do \
+	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
+	&& echo $$python && break; done)
+TORCH ?= torch==2.13.0
+INSTALL = -m pip install --quiet --no-compile
+# PYTHONSAFEPATH keeps the checkout off the path, so that the tests see what is installed.
+PYTEST = PYTHONSAFEPATH=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+
+define new_venv
+	$(if $(PYTHON),,$(error mtil needs Python 3.11 or 3.12: name one with PYTHON=/path/to/python))
+	$(PYTHON) -m venv --clear $(@D)
+endef
+
+.PHONY: run test test-pinned test-newest lint benchmark
+
+run: .venv/ready
+	.venv/bin/python scripts/run_mtbc.py $(ARGS)
+
+test:
+	$(MAKE) -j2 test-pinned test-newest
+
+# imitation's own pins: Gymnasium 0.29 and Stable-Baselines3 2.2.
+test-pinned: .venv-pinned/ready
+	$(PYTEST) .venv-pinned/bin/pytest -q -p no:cacheprovider $(ARGS)
+
+# The newest Gymnasium and Stable-Baselines3, against the built wheel.
+test-newest: .venv-newest/ready
+	rm -rf dist
+	.venv-newest/bin/python -m build --wheel --outdir dist >/dev/null
+	.venv-newest/bin/python $(INSTALL) --force-reinstall --no-deps dist/*.whl
+	$(PYTEST) .venv-newest/bin/pytest -q $(ARGS)
+
+lint: .venv-newest/ready
+	.venv-newest/bin/ruff format --check .
+	.venv-newest/bin/ruff check .
+	.venv-newest/bin/mypy
+
+benchmark: .venv-pinned/ready
+	.venv-pinned/bin/python scripts/benchmark.py $(ARGS)
+
+.venv/ready: pyproject.toml
+	$(new_venv)
+	$(@D)/bin/python $(INSTALL) -e .
+	touch $@
+
+.venv-pinned/ready: pyproject.toml
+	$(new_venv)
+	$(@D)/bin/python $(INSTALL) "$(TORCH)" -e ".[dev,experts,imitation]"
+	touch $@
+
+.venv-newest/ready: pyproject.toml
+	$(new_venv)
+	$(@D)/bin/python $(INSTALL) "$(TORCH)" "gymnasium>=1" ".[dev,experts,minari]"
+	touch $@

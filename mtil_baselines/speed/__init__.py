@@ -1,0 +1,1 @@
+"""The speed benchmark: pairs of workloads, compared within one run."""

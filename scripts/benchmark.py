@@ -1,0 +1,41 @@
+"""Print each speed ratio beside its target: per core, as the median of interleaved repeats."""
+
+import argparse
+import itertools
+import sys
+from importlib.util import find_spec
+
+from threadpoolctl import threadpool_limits
+
+from mtil_baselines import extras
+from mtil_baselines.speed.ratios import measure
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="exit with 1 if a target is missed")
+    parser.add_argument("--repeats", type=int, default=9, help="default: 9")
+    arguments = parser.parse_args()
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    try:
+        extras.require("imitation", "the speed benchmark")
+    except ImportError as error:
+        sys.exit(str(error))
+    from mtil_baselines.speed import learning, stepping
+
+    threadpool_limits(1)
+    missed = False
+    print(f"{'what':<24}{'against':<28}{'ours /s':>9}{'theirs /s':>11}{'ratio':>8}{'target':>8}")
+    for row in itertools.chain(learning.comparisons(), stepping.comparisons()):
+        ours, theirs, ratio = measure(row, arguments.repeats)
+        missed |= ratio < row.target
+        figures = f"{ours:>9,.0f}{theirs:>11,.0f}{ratio:>8.2f}{row.target:>8g}"
+        print(f"{row.what:<24}{row.against:<28}{figures}  {'MISSED' if ratio < row.target else 'met'}", flush=True)
+    if not find_spec("envpool"):
+        print("EnvPool is not installed, so it was not measured.")
+    return int(arguments.check and missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,158 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import mtil_envs
+from mtil_baselines import extras
+from mtil_baselines.cli.main import main
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "run_mtbc.py"
+SMALL = "--env pendulum -T 1 2 -N 400 -M 100 --seeds 1 --targets 2 --episodes 3 --pretrain-updates 60 --updates 60"
+
+
+def mtil(line, *more):
+    try:
+        return main([*line.split(), *map(str, more)])
+    except SystemExit as stop:
+        return stop.code
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_script_shows_transfer_on_the_cheetah():
+    flags = "-T 1 16 --seeds 1 --targets 4 --episodes 5 --pretrain-updates 5000 --updates 8000 --out new/folder"
+    output = subprocess.run([sys.executable, SCRIPT, *flags.split()], capture_output=True, text=True, check=True)
+    scores = pd.read_csv("new/folder/scores.csv")
+    assert list(scores)[:9] == ["env", "method", "T", "N", "M", "seed", "target", "return", "normalized_return"]
+    means = scores.groupby(["method", "T", "N", "M"])["normalized_return"].mean()
+    bc, one, sixteen = means["bc", 0, 0, 1000], means["mtbc", 1, 8000, 1000], means["mtbc", 16, 8000, 1000]
+    assert sixteen > max(bc, one)
+    assert f"{sixteen:.2f}" in output.stdout
+    assert "100%" in output.stderr
+    with Image.open("new/folder/scores.png") as plot:
+        assert plot.width > 400
+
+
+def test_scores_do_not_depend_on_the_workers_and_earlier_ones_are_kept():
+    assert mtil(f"run {SMALL} --workers 1") == 0
+    first = Path("results/scores.csv").read_bytes()
+    assert mtil(f"run {SMALL} --workers 2") == 0
+    assert [path.read_bytes() for path in Path("results").glob("*.csv")] == [first]
+    assert mtil(f"run {SMALL} --workers 1 -M 50") == 0
+    assert Path("results/scores.1.csv").read_bytes() == first
+
+
+def test_the_whole_job_through_imitation_gives_the_same_scores():
+    pytest.importorskip("imitation")
+    for trainer in ("compiled", "imitation"):
+        assert mtil(f"run {SMALL} --workers 1 --trainer {trainer} --out {trainer}") == 0
+    ours, theirs = pd.read_csv("compiled/scores.csv"), pd.read_csv("imitation/scores.csv")
+    assert theirs["settings"].str.contains("imitation").all()
+    np.testing.assert_allclose(ours["return"], theirs["return"], rtol=1e-3)
+
+
+def test_ctrl_c_ends_a_run_and_its_workers():
+    command = [sys.executable, SCRIPT, "--env", "Pendulum", "--preset", "paper", "--workers", "1"]
+    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True, preexec_fn=restore) as run:
+        seen = b""
+        while b"00:0" not in seen.rpartition(b"00:00")[2]:  # until the progress bar's clock has moved
+            seen += run.stderr.read1() or pytest.fail(seen.decode())
+        os.killpg(run.pid, signal.SIGINT)
+        _, errors = run.communicate(timeout=45)  # a worker that is left would hold the pipe open
+    assert run.returncode == 130
+    assert b"Traceback" not in errors
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run --env Cheeta", "did you mean 'mtil/CheetahRun-v0'"),
+        ("run -T 25", "T must be at most 24"),
+        ("run -T 0", "T must be an integer >= 1"),
+        ("run -N 1000000000", "N must be at most"),
+        ("run -M -5", "M must be an integer >= 1"),
+        ("run --seeds 0", "seeds must be an integer >= 1"),
+        ("run --workers 0", "workers must be an integer >= 1"),
+        ("run --episodes 31", "episodes must be at most 30"),
+        ("run --updates 0", "updates must be an integer >= 1"),
+        ("run --experts nowhere", "mtil experts CheetahRun"),
+        ("run --out file/below", "cannot write to the folder"),
+        ("experts CheetahRun --out file/below", "cannot write to the folder"),
+        ("experts CheetahRun --variants 1.5", "a variant is an integer >= 0"),
+        ("experts CheetahRun --variants 9-3", "a range rises"),
+        ("experts", "name the id"),
+        ("experts --verify --out nowhere", "holds no experts"),
+        ("demos CheetahRun --variant -1", "a variant is an integer >= 0"),
+        ("demos CheetahRun --variant 40", "mtil experts CheetahRun --variants 40"),
+        ("video Pendulum --out a.mp4", ".gif or .webp"),
+        ("video Pendulum --policy file", "not an mtil policy file"),
+        ("list Walker", "unknown environment id"),
+    ],
+)
+def test_bad_input_names_its_cause_without_a_traceback(line, cause, capsys):
+    Path("file").touch()
+    assert mtil(line) in (1, 2)
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "extra"),
+    [("experts Pendulum", "experts"), ("run --trainer imitation", "imitation"), ("demos Pendulum --minari a-v0", "minari")],
+)
+def test_a_missing_extra_gives_one_line_with_the_install_command(line, extra, monkeypatch, capsys):
+    monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    assert mtil(line) == 1
+    [message] = capsys.readouterr().err.splitlines()
+    assert f'pip install ".[{extra}]"' in message
+
+
+def test_list_shows_parameters_and_experts(capsys):
+    assert mtil("list") == 0
+    output = " ".join(capsys.readouterr().out.split())
+    assert all(env_id in output for env_id in mtil_envs.ENV_IDS)
+    assert "bthigh_stiffness nominal 240 variants 230 to 250" in output
+    assert "41 experts" in output
+
+
+def test_demos_writes_what_python_gives():
+    assert mtil("demos CheetahRun --variant 2 -n 30 --seed 4") == 0
+    expected = mtil_envs.demonstrations("CheetahRun", 2, 30, seed=4)
+    np.testing.assert_equal(vars(mtil_envs.load_demonstrations("CheetahRun-2-n30-seed4.npz")), vars(expected))
+
+
+@pytest.mark.parametrize(("name", "n"), [("CheetahRun", 1100), ("CheetahRunDiscrete", 50), ("FrozenLake", 300)])
+def test_minari_reads_a_data_set_and_its_seeds_replay_it(name, n, tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    assert mtil(f"demos {name} --variant 2 -n {n} --minari mtil/test-v0") == 0
+    assert mtil(f"demos {name} --variant 3 -n 5 --minari mtil/test-v0") == 1  # never overwritten
+    dataset = minari.load_dataset("mtil/test-v0")
+    env = dataset.recover_environment()
+    assert dataset.total_steps == n
+    assert env.unwrapped.params == gym.make(f"mtil/{name}-v0", variant=2).unwrapped.params
+    for episode, metadata in zip(dataset, dataset.storage.get_episode_metadata(dataset.episode_indices), strict=True):
+        replayed = [env.reset(seed=int(metadata["seed"]))[0], *(env.step(action)[0] for action in episode.actions)]
+        np.testing.assert_array_equal(replayed, episode.observations)
+
+
+def test_video_records_an_expert_or_a_saved_policy(capsys):
+    mtil_envs.load_expert("Pendulum", 3).save("policy.npz")
+    assert mtil("video Pendulum --variant 3 --steps 10") == 0
+    assert mtil("video Pendulum --variant 3 --steps 10 --policy policy.npz --out saved.gif") == 0
+    assert Path("saved.gif").read_bytes() == Path("Pendulum-3.gif").read_bytes()
+    with Image.open("saved.gif") as video:
+        assert (video.n_frames, video.info["duration"]) == (10, 50)
+    assert mtil("video CheetahRun --policy policy.npz") == 1
+    assert "the policy acts in" in capsys.readouterr().err

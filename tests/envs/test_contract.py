@@ -1,0 +1,135 @@
+"""What every id promises, on whichever Gymnasium is installed."""
+
+import json
+import pickle
+import subprocess
+import sys
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.utils.env_checker import check_env
+
+import mtil_envs
+
+SPEC = {  # observation size, actions, horizon
+    "FrozenLake": (65, spaces.Discrete(5), 200),
+    "Pendulum": (3, spaces.Box(-2, 2, (1,)), 200),
+    "PendulumDiscrete": (3, spaces.Discrete(11), 200),
+    "CartpoleSwingup": (5, spaces.Box(-1, 1, (1,)), 1000),
+    "CheetahRun": (17, spaces.Box(-1, 1, (6,)), 1000),
+    "CheetahRunDiscrete": (17, spaces.Discrete(64), 1000),
+    "CheetahRunWide": (17, spaces.Box(-1, 1, (6,)), 1000),
+    "WalkerWalk": (24, spaces.Box(-1, 1, (6,)), 1000),
+    "WalkerWalkDiscrete": (24, spaces.Discrete(64), 1000),
+}
+
+
+@pytest.fixture(params=SPEC)
+def name(request):
+    return request.param
+
+
+def make(name, **kwargs):
+    return gym.make(f"mtil/{name}-v0", **kwargs)
+
+
+def trace(env, steps=60):
+    env.action_space.seed(0)
+    rows = [env.reset(seed=0)[0]]
+    for _ in range(steps):
+        observation, reward, *_ = env.step(env.action_space.sample())
+        rows += [observation, [reward]]
+    return np.concatenate(rows)
+
+
+def test_the_ids_are_those_of_the_specification():
+    assert list(mtil_envs.ENV_IDS) == [f"mtil/{name}-v0" for name in SPEC]
+
+
+def test_gymnasiums_checker_passes(name):
+    with make(name, variant=1) as env, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        if name.startswith("Pendulum"):
+            # The checker objects to any Box beyond [-1, 1], that of the stock pendulum included.
+            warnings.filterwarnings("ignore", ".*symmetric and normalized")
+        check_env(env.unwrapped)
+        if name.endswith("Discrete"):
+            # It also objects to any wrapper, which is where the discrete actions are.
+            warnings.filterwarnings("ignore", ".*(is different from the unwrapped|variables from other wrappers)")
+            check_env(env, skip_render_check=True)
+
+
+def test_an_episode_stays_in_its_spaces_and_is_truncated_at_the_horizon(name):
+    size, action_space, horizon = SPEC[name]
+    env = make(name, variant=2)
+    assert env.action_space == action_space
+    assert env.observation_space == make(name).observation_space
+    env.action_space.seed(0)
+    env.reset(seed=0)
+    for step in range(1, horizon + 1):
+        observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        assert (observation.shape, observation.dtype) == ((size,), np.float32)
+        assert observation in env.observation_space
+        assert (terminated, truncated) == (False, step == horizon)
+
+
+def test_every_parameter_changes_what_happens(name):
+    base = make(name, variant=0).unwrapped.params
+    unchanged = trace(make(name, variant=0))
+    for parameter, value in base.items():
+        changed = value + 1 if isinstance(value, int) else value / 2
+        env = make(name, variant=0, params={parameter: changed})
+        assert env.unwrapped.params == base | {parameter: changed}
+        if parameter.startswith("p_"):  # a changed chance shows only now and then
+            assert not np.array_equal(trace(env, 200), trace(make(name, variant=0), 200)), parameter
+        else:
+            assert not np.array_equal(trace(env), unchanged), parameter
+
+
+def test_params_are_accepted_back(name):
+    variant = make(name, variant=7)
+    copy = make(name, params=json.loads(json.dumps(variant.unwrapped.params)))
+    np.testing.assert_array_equal(trace(copy), trace(variant))
+
+
+def test_an_environment_survives_its_spec_and_pickling(name):
+    env = make(name, variant=3)
+    expected = trace(env)
+    np.testing.assert_array_equal(trace(gym.make(type(env.spec).from_json(env.spec.to_json()))), expected)
+    np.testing.assert_array_equal(trace(pickle.loads(pickle.dumps(env))), expected)
+
+
+def test_a_frame_shows_the_state(name):
+    with make(name, variant=1, render_mode="rgb_array") as env:
+        env.reset(seed=0)
+        first = env.render()
+        trace(env, 12)
+        assert (first.dtype, first.shape[2]) == (np.uint8, 3)
+        assert first.std() > 10
+        assert not np.array_equal(first, env.render())
+
+
+@pytest.mark.parametrize(("name", "size"), [("CheetahRun", "bfoot_radius"), ("WalkerWalk", "right_thigh_radius")])
+def test_a_frame_shows_the_variants_geometry(name, size):
+    def body_pixels(radius):
+        with make(name, params={size: radius}, render_mode="rgb_array") as env:
+            env.reset(seed=0)
+            env.unwrapped.physics.data.qpos[:] = 0
+            red, _, blue = env.render().astype(int).T
+            return (red > blue + 30).sum()
+
+    assert body_pixels(0.12) > body_pixels(0.04) + 100
+
+
+def test_the_module_prefix_needs_no_import_and_loads_neither_torch_nor_numba():
+    program = """
+import sys, gymnasium as gym
+assert gym.make("mtil_envs:mtil/CheetahRun-v0", variant=1, render_mode="rgb_array").reset()
+import mtil_envs
+mtil_envs.demonstrations("CheetahRun", 1, 10)
+assert not {"torch", "numba"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
