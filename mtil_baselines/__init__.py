@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from mtil_baselines import extras
+from mtil_baselines.experts.transfer import transfer_returns
 from mtil_baselines.methods.bc import BCMethod
 from mtil_baselines.methods.interface import Method
 from mtil_baselines.methods.mtbc import MTBCMethod
@@ -10,7 +11,7 @@ from mtil_baselines.methods.mtbc import MTBCMethod
 if TYPE_CHECKING:
     from mtil_baselines.training.reference import MTBC, to_trajectories
 
-__all__ = ["MTBC", "BCMethod", "MTBCMethod", "Method", "to_trajectories"]
+__all__ = ["MTBC", "BCMethod", "MTBCMethod", "Method", "to_trajectories", "transfer_returns"]
 
 
 def __getattr__(name: str) -> Any:

@@ -55,7 +55,7 @@ def _variant(name: str) -> int | None:
 
 
 def _record(entry: dict[str, Any]) -> Record:
-    return Record(**entry | {"stages": [Stage(**stage) for stage in entry["stages"]]})
+    return replace(Record(**entry), stages=[Stage(**stage) for stage in entry["stages"]])
 
 
 def checksum(content: bytes) -> str:

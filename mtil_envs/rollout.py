@@ -9,15 +9,17 @@ from mtil_envs.batch import EnvBatch
 from mtil_envs.definition import Act, Definition
 from mtil_envs.seeds import Purpose, episode_seeds, stream_seed
 
+Variants = int | None | list[int | None]  # one for all episodes, or one each
+
 
 def play(
-    definition: Definition, variant: int | None, policy: Act, seeds: Sequence[int]
+    definition: Definition, variant: Variants, policy: Act, seeds: Sequence[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """Yield (observations, actions, rewards, next observations) for each step of one episode per seed.
 
     Every episode has its own slot and the whole horizon, so none weighs more than another.
     """
-    batch = EnvBatch(definition, [variant] * len(seeds))
+    batch = EnvBatch(definition, variant if isinstance(variant, list) else [variant] * len(seeds))
     observations = batch.reset(seeds)
     for _ in range(definition.family.horizon):
         actions = policy(observations)
@@ -26,7 +28,7 @@ def play(
         observations = next_observations
 
 
-def episode_returns(definition: Definition, variant: int | None, policy: Act, seeds: Sequence[int]) -> np.ndarray:
+def episode_returns(definition: Definition, variant: Variants, policy: Act, seeds: Sequence[int]) -> np.ndarray:
     returns = np.zeros(len(seeds))
     for _, _, rewards, _ in play(definition, variant, policy, seeds):
         returns += rewards

@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 from PIL import Image
 
 from mtil_envs.definition import Definition
@@ -34,7 +35,7 @@ def record(
         observation, _ = env.reset(seed=check_count("seed", seed))
         for step in range(steps):
             if step % stride == 0:
-                frames.append(Image.fromarray(env.render()))
+                frames.append(Image.fromarray(np.asarray(env.render())))
             observation, reward, *_ = env.step(policy(observation))
             total += float(reward)
     buffer = io.BytesIO()

@@ -51,10 +51,10 @@ class Round:
         torch.distributions.Distribution.set_default_validate_args(False)
         self._definition, self._recipe = definition, recipe
         self._learning_rate = recipe.learning_rate[0]
-        self.env = VecNormalize(
+        self.env: Any = VecNormalize(
             TrainingEnv(definition, variant, recipe, seed), norm_obs=recipe.normalize_observations, gamma=recipe.gamma
         )
-        settings = {
+        settings: dict[str, Any] = {
             "learning_rate": lambda _: self._learning_rate,
             "n_steps": recipe.rollout_steps,
             "batch_size": recipe.minibatch,
@@ -77,7 +77,7 @@ class Round:
         else:
             self.model = ReverseKLPPO("MlpPolicy", self.env, beta=recipe.beta, **settings)
         self.model.set_logger(Logger(None, []))
-        policy = self.model.policy
+        policy: Any = self.model.policy
         self._actor = [*policy.mlp_extractor.policy_net[::2], policy.action_net]
         self._critic = [*policy.mlp_extractor.value_net[::2], policy.value_net]
         self._log_std = getattr(policy, "log_std", None)
@@ -96,7 +96,7 @@ class Round:
             self._learning_rate = float(np.interp(done, [0, rollouts], recipe.learning_rate))
             if recipe.entropy_rollouts:
                 self.model.ent_coef = recipe.entropy * max(0.0, 1 - done / recipe.entropy_rollouts)
-            self.model.learn(rollout_size, reset_num_timesteps=False, log_interval=None)
+            self.model.learn(rollout_size, reset_num_timesteps=False)
             if done + 1 in check_after:
                 yield self.model.num_timesteps, self.checkpoint()
 

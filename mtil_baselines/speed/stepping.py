@@ -72,7 +72,9 @@ def comparisons() -> Iterator[Comparison]:
     for name, domain, task, target, steps in _TASKS:
         [actuators] = lookup(name).action_space.shape or ()
         what, shape = f"{domain} steps", (steps, _SLOTS, actuators)
-        yield Comparison(what, "dm_control through shimmy", target, _ours(name, shape), _shimmy(domain, task, actuators))
+        yield Comparison(
+            what, "dm_control through shimmy", target, _ours(name, shape), _shimmy(domain, task, actuators)
+        )
         yield Comparison(what, "bare mujoco.batch", 0.8, _ours(name, shape), _bare(name, shape))
         if find_spec("envpool"):
             yield Comparison(what, "EnvPool", 1, _ours(name, shape), _envpool(name, shape))

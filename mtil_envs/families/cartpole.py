@@ -85,8 +85,8 @@ _TRAINING = Training(
     gates=Gates(850, 650, 540),
     aim=_aim,
     parent="nearest",
-    # The nominal expert swings up to 2 pi, which winds a spring. Under a very weak one PPO keeps that habit
-    # and pays for it. This variant's spring (0.21) is just stiff enough to teach the way round to 0.
+    # The nominal expert swings up to 2 pi, which winds a spring. The weakest spring (0.03) never cures that
+    # habit, so the chain starts at the next one (0.21), which does.
     first_variant=36,
 )
 

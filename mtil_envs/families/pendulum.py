@@ -7,6 +7,7 @@ Start: any angle, and a velocity in [-1, 1].
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,10 +34,8 @@ class PendulumSimulator(NumpySimulator):
             self.angle[slot], self.velocity[slot] = self.rngs[slot].uniform((-np.pi, -1), (np.pi, 1))
 
     def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
-        """Swinging up with about the energy to come to rest on top: a weak motor can catch nothing else."""
-        angle = np.pi * rng.uniform(-1, 1, len(slots))
-        kinetic_energy = 15 * (1 - np.cos(angle)) * rng.uniform(0.9, 1.1, len(slots))
-        self.angle[slots], self.velocity[slots] = angle, -np.sign(angle) * np.sqrt(2 * kinetic_energy)
+        """Near the top. From there a weak motor can just catch the pendulum after one turn, and much is at stake."""
+        self.angle[slots] = rng.uniform(-0.7, 0.7, len(slots))
 
     def step(self, actions: np.ndarray) -> np.ndarray:
         # In the action's own precision, as the stock pendulum has it.
@@ -74,23 +73,36 @@ FAMILY = Family(
     make_simulator=PendulumSimulator,
 )
 
-_recipe = partial(Recipe, envs=256, rollout_steps=32, gamma=0.98)
-_GATES = Gates(0.93, 0.93, 0.93)
+_from_scratch = partial(Recipe, steps=600_000, envs=256, rollout_steps=32, gamma=0.98)
+# Most variants are done after one short round. The weakest motors need long ones.
+_tuning = partial(
+    Recipe,
+    steps=48_000,
+    checks=1,
+    max_rounds=6,
+    growth=2,
+    envs=80,
+    rollout_steps=100,
+    episode_steps=150,
+    exploring_starts=0.6,
+    gae_lambda=0.98,
+    epochs=8,
+    learning_rate=(3e-3, 1e-4),
+    max_grad_norm=None,
+)
 _CONTINUOUS = Training(
-    nominal=_recipe(steps=1_000_000, log_std=0.0),
-    variant=_recipe(steps=150_000, max_rounds=8, log_std=-0.5),
+    nominal=_from_scratch(log_std=0.0),
+    variant=_tuning(log_std=0.5),
     paper=table_3(256, entropy=0.0),
-    gates=_GATES,
-    aim=0.96,
+    gates=Gates(0.93, 0.93, 0.93),
+    aim=0.95,
     parent="nearest",
 )
-_DISCRETE = Training(
-    nominal=_recipe(steps=1_000_000, entropy=0.01, beta=1.0),
-    variant=_recipe(steps=150_000, max_rounds=8, entropy=0.01, beta=1.0),
+_DISCRETE = replace(
+    _CONTINUOUS,
+    nominal=_from_scratch(entropy=0.01, beta=0.3),
+    variant=_tuning(entropy=0.01, beta=0.3, logit_scale=0.7),
     paper=table_3(128, beta=2e-3, entropy=0.0, max_grad_norm=None),
-    gates=_GATES,
-    aim=0.96,
-    parent="nearest",
 )
 
 DEFINITIONS = (

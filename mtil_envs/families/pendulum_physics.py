@@ -33,7 +33,7 @@ def _interpolation(angle: np.ndarray, velocity: np.ndarray) -> sparse.csr_array:
         (
             np.stack(weights, 1, dtype=np.float32).ravel(),
             np.stack(cells, 1).astype(np.int32).ravel(),
-            np.arange(0, 4 * len(row) + 1, 4, np.int32),
+            np.arange(0, 4 * len(row) + 1, 4, dtype=np.int32),
         ),
         shape=(len(row), _ANGLES * _VELOCITIES),
     )

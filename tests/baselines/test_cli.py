@@ -109,7 +109,11 @@ def test_bad_input_names_its_cause_without_a_traceback(line, cause, capsys):
 
 @pytest.mark.parametrize(
     ("line", "extra"),
-    [("experts Pendulum", "experts"), ("run --trainer imitation", "imitation"), ("demos Pendulum --minari a-v0", "minari")],
+    [
+        ("experts Pendulum", "experts"),
+        ("run --trainer imitation", "imitation"),
+        ("demos Pendulum --minari a-v0", "minari"),
+    ],
 )
 def test_a_missing_extra_gives_one_line_with_the_install_command(line, extra, monkeypatch, capsys):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)

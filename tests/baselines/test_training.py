@@ -36,7 +36,12 @@ def error(policy, data):
 
 @pytest.mark.parametrize(
     ("sizes", "settings"),
-    [([300], {}), ([300, 50, 200, 10], {"head_l2": 2e-4}), ([300, 9], {"head_l2": 0.1}), ([40], {"freeze_encoder": True})],
+    [
+        ([300], {}),
+        ([300, 50, 200, 10], {"head_l2": 2e-4}),
+        ([300, 9], {"head_l2": 0.1}),
+        ([40], {"freeze_encoder": True}),
+    ],
     ids=["bc", "pretraining", "strong L2", "transfer"],
 )
 def test_both_trainers_find_the_same_weights(action_space, sizes, settings):

@@ -79,7 +79,10 @@ def test_a_knee_limit_is_in_degrees():
 def test_an_unstable_simulation_raises_and_does_not_restart(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo may write a log
     params = {"stiffness": 1e9}
-    single, batch = gym.make("mtil/CartpoleSwingup-v0", params=params), mtil_envs.make_vec("CartpoleSwingup", params=params)
+    single, batch = (
+        gym.make("mtil/CartpoleSwingup-v0", params=params),
+        mtil_envs.make_vec("CartpoleSwingup", params=params),
+    )
     for env in (single, batch):
         env.reset(seed=0)
         with pytest.raises(mtil_envs.UnstableSimulationError, match="stiffness"):

@@ -39,7 +39,11 @@ def test_another_seed_gives_other_episodes(data):
 
 
 def test_demonstrations_scores_and_checkpoints_share_no_start_state(data):
-    seeds = [*data.episode_seeds, *start_seeds(lookup(CHEETAH), 3), *start_seeds(lookup(CHEETAH), 3, Purpose.CHECKPOINT)]
+    seeds = [
+        *data.episode_seeds,
+        *start_seeds(lookup(CHEETAH), 3),
+        *start_seeds(lookup(CHEETAH), 3, Purpose.CHECKPOINT),
+    ]
     assert len(set(seeds)) == 3 + 30 + 30
 
 

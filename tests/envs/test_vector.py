@@ -10,7 +10,9 @@ from mtil_envs.registry import GYMNASIUM_1
 def test_batched_equals_gymnasiums_loop_over_single_environments_through_resets(env_id):
     variants, limit = [None, 4, 4, 41], 60
     fast = mtil_envs.make_vec(env_id, variant=variants, max_episode_steps=limit)
-    slow = gym.vector.SyncVectorEnv([lambda v=v: gym.make(env_id, variant=v, max_episode_steps=limit) for v in variants])
+    slow = gym.vector.SyncVectorEnv(
+        [lambda v=v: gym.make(env_id, variant=v, max_episode_steps=limit) for v in variants]
+    )
     assert (fast.observation_space, fast.action_space) == (slow.observation_space, slow.action_space)
     assert fast.params == [env.unwrapped.params for env in slow.envs]
     fast.action_space.seed(0)

@@ -16,7 +16,12 @@ class Echo(gym.Env):
 def test_bang_bang_reads_the_first_actuator_from_the_highest_bit():
     env = BangBang(Echo())
     assert env.action_space == spaces.Discrete(8)
-    assert [env.step(action)[0].tolist() for action in (0, 1, 4, 6)] == [[-1, 0, -3], [-1, 0, 5], [1, 0, -3], [1, 2, -3]]
+    assert [env.step(action)[0].tolist() for action in (0, 1, 4, 6)] == [
+        [-1, 0, -3],
+        [-1, 0, 5],
+        [1, 0, -3],
+        [1, 2, -3],
+    ]
 
 
 def test_a_flat_table_serves_one_actuator():

@@ -1,0 +1,22 @@
+"""Draw variant 0 of each id for the docs, a moment into an episode of random actions."""
+
+from pathlib import Path
+
+import gymnasium as gym
+from matplotlib.figure import Figure
+
+from mtil_baselines.report.figures import save_figure
+from mtil_envs import ENV_IDS
+
+if __name__ == "__main__":
+    figure = Figure(figsize=(7.5, 6), layout="constrained")
+    for axes, env_id in zip(figure.subplots(3, 3).flat, ENV_IDS, strict=True):
+        with gym.make(env_id, variant=0, render_mode="rgb_array") as env:
+            env.reset(seed=0)
+            env.action_space.seed(0)
+            for _ in range(8):
+                env.step(env.action_space.sample())
+            axes.imshow(env.render())
+        axes.set_title(env_id, fontsize=9)
+        axes.set_axis_off()
+    save_figure(figure, Path(__file__).parents[1] / "docs" / "images" / "environments.png")

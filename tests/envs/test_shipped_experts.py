@@ -1,0 +1,80 @@
+"""The shipped experts meet their gates, and the lake's and the pendulum's are held to their oracles."""
+
+import statistics
+
+import numpy as np
+import pytest
+
+import mtil_envs
+from mtil_envs.families.pendulum_physics import PendulumOracle
+from mtil_envs.grading import Examiner, too_weak_to_score
+from mtil_envs.manifest import ExpertFolder
+from mtil_envs.registry import lookup
+from mtil_envs.rollout import episode_returns, random_returns, start_seeds
+from mtil_envs.seeds import Purpose
+
+GATES = {  # nominal, median variant, worst variant
+    "FrozenLake": (0.95, 0.95, 0.95),
+    "Pendulum": (0.93, 0.93, 0.93),
+    "PendulumDiscrete": (0.93, 0.93, 0.93),
+    "CartpoleSwingup": (850, 650, 540),
+    "CheetahRun": (850, 780, 650),
+    "CheetahRunDiscrete": (800, 720, 600),
+}
+
+
+@pytest.mark.parametrize("name", GATES)
+def test_all_41_experts_load_and_their_records_meet_the_gates(name):
+    folder = ExpertFolder(lookup(name))
+    grades = []
+    for variant in (None, *range(40)):
+        record, checkpoint = folder.load(variant)
+        assert (checkpoint.critic is not None) == (variant is None)
+        assert (checkpoint.policy.normalizer is None) == (name == "FrozenLake")
+        assert variant is None or record.stages[0].started_from is not None
+        if not record.too_weak_to_score:
+            grades.append(record.grade)
+    nominal, *variants = grades
+    assert np.greater_equal([nominal, statistics.median(variants), min(variants)], GATES[name]).all()
+
+
+@pytest.mark.parametrize("name", ["FrozenLake", "Pendulum", "PendulumDiscrete"])
+def test_the_oracle_confirms_each_experts_grade(name):
+    for variant, record in ExpertFolder(lookup(name)).records().items():
+        grade, _ = Examiner(lookup(name), variant).grade(mtil_envs.load_expert(name, variant), Purpose.EVALUATION)
+        assert grade == pytest.approx(record.grade, abs=0.01), variant
+        assert grade < 1.005, variant
+
+
+@pytest.mark.parametrize("variant", [27, 10])  # max_torque 0.2 and 0.4
+def test_value_iteration_is_as_good_as_a_controller_worked_out_on_paper(variant):
+    def controller(observations):
+        """Pump or brake to the energy of rest on top, and balance there."""
+        cosine, sine, velocity = observations.T
+        energy = velocity**2 / 2 + 15 * cosine + 0.375 * velocity * sine  # as the integrator conserves it
+        swing, angle = 100 * (15 - energy) * np.sign(velocity), np.arctan2(sine, cosine)
+        return np.where(np.abs(angle) < 0.3, -100 * (3.9 * angle + velocity), swing)[:, None]
+
+    definition = lookup("Pendulum")
+    seeds = start_seeds(definition, variant)
+    returns = episode_returns(definition, variant, controller, seeds)
+    assert 0.97 < PendulumOracle(definition, variant)(controller, seeds, returns) < 1.005
+
+
+def test_the_recorded_random_returns_are_those_of_the_evaluation_start_states():
+    definition = lookup("CartpoleSwingup")
+    returns = random_returns(definition, 30, start_seeds(definition, 30)[:3])
+    np.testing.assert_allclose(returns, mtil_envs.load_expert(definition.id, 30).random_returns[:3], rtol=0.01)
+
+
+def test_a_lead_below_its_own_standard_deviation_is_too_weak_to_score():
+    random = np.array([100.0, -50.0, 0.0])
+    assert too_weak_to_score(random + np.array([-0.1, 0.9, 1.9]), random)  # the deviation is 1
+    assert not too_weak_to_score(random + np.array([0.1, 1.1, 2.1]), random)
+
+
+def test_a_return_is_normalised_on_the_same_start_states():
+    policy = vars(mtil_envs.load_expert("CheetahRun", 0))
+    recorded = {"expert_returns": np.array([10, 30, 999]), "random_returns": np.array([0, 8, -999])}
+    assert mtil_envs.Expert(**policy | recorded).normalize(np.array([6, 10])) == 0.25
+    assert np.isnan(mtil_envs.Expert(**policy | recorded | {"too_weak_to_score": True}).normalize(np.array([6, 10])))
