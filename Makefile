@@ -4,6 +4,8 @@ PYTHON ?= $(shell for python in python3.11 python3.12 python3; do \
 	&& echo $$python && break; done)
 TORCH ?= torch==2.13.0
 INSTALL = -m pip install --quiet --no-compile
+# pip compiles nothing, so Python must keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 # PYTHONSAFEPATH keeps the checkout off the path, so that the tests see what is installed.
 PYTEST = PYTHONSAFEPATH=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 

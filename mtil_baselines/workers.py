@@ -21,12 +21,16 @@ def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
+def worker_count(workers: int | None) -> int:
+    """One per core by default."""
+    return loky.cpu_count() if workers is None else check_count("workers", workers, minimum=1)
+
+
 @contextmanager
 def worker_pool(workers: int | None) -> Iterator[Executor]:
-    """One process per core by default. None is left after an error or Ctrl-C, which is the parent's to handle."""
-    count = loky.cpu_count() if workers is None else check_count("workers", workers, minimum=1)
+    """No process is left after an error or Ctrl-C, which is the parent's to handle."""
     pool = loky.ProcessPoolExecutor(
-        count, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts, env=_ONE_THREAD | _NO_DISPLAY
+        worker_count(workers), timeout=_IDLE_SECONDS, initializer=_ignore_interrupts, env=_ONE_THREAD | _NO_DISPLAY
     )
     try:
         yield pool

@@ -17,7 +17,7 @@ def check_actions(actions: ArrayLike, space: ActionSpace, batch_shape: tuple[int
         raise ValueError(f"expected an action of shape {expected}, got shape {array.shape}")
     if array.dtype.kind not in "iuf":
         raise ValueError(f"an action must be numeric, got {actions!r}")
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         raise ValueError("an action must be finite, got NaN or infinity")
     if isinstance(space, spaces.Box):
         return np.minimum(np.maximum(array, space.low), space.high)

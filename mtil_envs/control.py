@@ -19,8 +19,6 @@ from mtil_envs.camera import Camera
 from mtil_envs.family import Family, Parameter
 from mtil_envs.simulator import FamilyEnv, Params, Simulator, UnstableSimulationError
 
-_UP_TO_DATE = mujoco.mjtStage.mjSTAGE_VEL
-
 
 class Mjcf:
     """A stock model's XML. Edits go here and not into a compiled model, whose masses would go stale."""
@@ -135,6 +133,7 @@ class ControlSimulator(Simulator):
 
     domain: Domain
     settling_steps = 0
+    stage = mujoco.mjtStage.mjSTAGE_VEL  # how much MuJoCo derives from the state after a step
 
     def __init__(self, params: Sequence[Params]) -> None:
         self._params = params
@@ -143,7 +142,9 @@ class ControlSimulator(Simulator):
         self._models = [compiled[tuple(p.values())] for p in params]
         self._rngs = [np.random.RandomState() for _ in params]
         # One thread: callers spread their work over processes.
-        self.batch = Batch(self._models[0], len(params), nthread=1, persistent=True)
+        # With an MjData per slot, the next step reuses what was derived.
+        persistent = self.stage != mujoco.mjtStage.mjSTAGE_NONE
+        self.batch = Batch(self._models[0], len(params), nthread=1, persistent=persistent)
         self.batch.set_models(self._models)
         self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
 
@@ -168,12 +169,11 @@ class ControlSimulator(Simulator):
 
     def step(self, actions: np.ndarray) -> np.ndarray:
         self.ctrl[:] = actions
-        self.batch.step(nstep=self.domain.substeps, stage=_UP_TO_DATE)
+        self.batch.step(nstep=self.domain.substeps, stage=self.stage)
         self._check_stable()
         return self.rewards()
 
     def _check_stable(self) -> None:
-        counts = self.batch.warning[:, :, 1]
-        if counts.any():
-            slot = int(counts.any(axis=1).argmax())
+        if np.count_nonzero(self.batch.warning):
+            slot = np.nonzero(self.batch.warning)[0][0]
             raise UnstableSimulationError(f"the simulation in slot {slot} went unstable with {self._params[slot]}")

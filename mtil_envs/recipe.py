@@ -70,6 +70,7 @@ class Training:
     paper: Recipe
     gates: Gates
     aim: float | Callable[[Params], float]  # a variant gets further rounds until its grade reaches this
+    further: Recipe | None = None  # for an expert that is below its gate; None is the variants' recipe
     parent: Literal["nominal", "nearest"] = "nominal"
     first_variant: int | None = None  # with "nearest", the only variant that starts from the nominal expert
     nominal_from: str | None = None  # an id with the same nominal environment, whose expert is the start

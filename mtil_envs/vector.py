@@ -58,7 +58,7 @@ class BatchedEnv(gym.vector.VectorEnv):
         else:
             observations, rewards = self._batch.step(actions)
             self._steps += 1
-        truncated = np.full(self.num_envs, self._steps == self._horizon)
+        truncated = (np.ones if self._steps == self._horizon else np.zeros)(self.num_envs, bool)
         info: dict[str, Any] = {}
         if self._steps == self._horizon and not GYMNASIUM_1:
             for slot, observation in enumerate(observations):

@@ -13,6 +13,7 @@ from mtil_baselines.workers import worker_pool
 from mtil_envs.checkpoint import Checkpoint
 from mtil_envs.definition import Definition
 from mtil_envs.manifest import ExpertFolder, Record, in_order, label
+from mtil_envs.recipe import Recipe
 from mtil_envs.registry import lookup
 from mtil_envs.storage import require_writable
 
@@ -62,11 +63,18 @@ class Campaign:
     def _needs(self, variant: int | None) -> set[int | None]:
         return set() if variant is None else {None, self._parents[variant]}
 
+    def _recipe(self, variant: int | None) -> Recipe:
+        training = self._definition.training
+        if self._options.paper_recipe:
+            return training.paper
+        if variant in self._weak:
+            return training.further or training.variant
+        return training.nominal if variant is None else training.variant
+
     def _job(self, variant: int | None) -> Job:
         definition, options = self._definition, self._options
         training = definition.training
-        recipe = training.nominal if variant is None and variant not in self._weak else training.variant
-        recipe = training.paper if options.paper_recipe else recipe
+        recipe = self._recipe(variant)
         job = Job(definition.id, variant, replace(recipe, steps=options.steps or recipe.steps), options.seed)
         if variant in self._weak:
             job = replace(job, earlier_stages=tuple(self._weak[variant].stages))

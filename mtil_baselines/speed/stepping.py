@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 
-import mujoco
 import numpy as np
 from dm_control import suite
 from shimmy import DmControlCompatibilityV0
@@ -55,7 +54,7 @@ def _bare(name: str, shape: tuple[int, ...]) -> Workload:
 
     def step(actions: np.ndarray) -> None:
         simulator.ctrl[:] = actions
-        simulator.batch.step(nstep=simulator.domain.substeps, stage=mujoco.mjtStage.mjSTAGE_VEL)
+        simulator.batch.step(nstep=simulator.domain.substeps, stage=simulator.stage)
 
     return _workload(step, shape)
 

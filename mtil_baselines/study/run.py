@@ -1,5 +1,6 @@
 """Runs BC and MTBC over a grid, in worker processes."""
 
+import itertools
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from mtil_baselines.study import units
 from mtil_baselines.study.protocol import Grid
 from mtil_baselines.study.scores import KEY
 from mtil_baselines.study.units import Pretraining
-from mtil_baselines.workers import worker_pool
+from mtil_baselines.workers import worker_count, worker_pool
 from mtil_envs.experts import load_expert
 
 # For the progress bar alone: a source task in pretraining takes about as long as this many scores.
@@ -21,15 +22,12 @@ _SOURCE_COST = 3
 
 
 def _plan(grid: Grid, bc: BCMethod, mtbc: MTBCMethod, experts: Path | None) -> dict[Pretraining, list[int]]:
-    """Each prior, with the target sizes that it is scored at. The longest come first, so that no worker idles."""
-    plan: dict[Pretraining, list[int]] = {}
-    for source_count in reversed(grid.source_counts):
-        for source_size, target_size in grid.sizes:
-            for seed in grid.seeds:
-                unit = Pretraining(grid.env_id, "mtbc", mtbc, source_count, source_size, seed, experts)
-                plan.setdefault(unit, []).append(target_size)
-    for seed in grid.seeds:
-        plan[Pretraining(grid.env_id, "bc", bc, 0, 0, seed, experts)] = sorted({m for _, m in grid.sizes})
+    """Each prior, with the target sizes that it is scored at."""
+    target_sizes = sorted({size for _, size in grid.sizes})
+    plan = {Pretraining(grid.env_id, "bc", bc, 0, 0, seed, experts): target_sizes for seed in grid.seeds}
+    for source_count, (source_size, target_size), seed in itertools.product(grid.source_counts, grid.sizes, grid.seeds):
+        unit = Pretraining(grid.env_id, "mtbc", mtbc, source_count, source_size, seed, experts)
+        plan.setdefault(unit, []).append(target_size)
     return plan
 
 
@@ -45,8 +43,13 @@ def run_grid(
     work = sum(_SOURCE_COST * unit.source_count + len(grid.targets) * len(sizes) for unit, sizes in plan.items())
     bar_format = "{l_bar}{bar}| {elapsed}<{remaining}"
     with worker_pool(workers) as pool, tqdm(total=work, desc=grid.env_id, bar_format=bar_format, smoothing=0) as bar:
-        running: dict[Future[Any], Pretraining | None] = {pool.submit(units.pretrain, unit): unit for unit in plan}
-        while running:
+        waiting = list(plan)
+        running: dict[Future[Any], Pretraining | None] = {}
+        while waiting or running:
+            # A short queue: a prior is scored soon after it is made, so progress shows and memory stays flat.
+            while waiting and len(running) <= worker_count(workers):
+                running[pool.submit(units.pretrain, waiting[0])] = waiting[0]
+                del waiting[0]
             for future in wait(running, timeout=2, return_when=FIRST_COMPLETED).done:
                 unit, result = running.pop(future), future.result()
                 if unit is None:

@@ -6,7 +6,7 @@ Reward: in [0, 1], for an upright, slow pole on a centred cart, with little forc
 Start: the cart near the centre, the pole hanging down.
 """
 
-from collections.abc import Sequence
+import math
 from functools import partial
 
 import mujoco
@@ -26,16 +26,12 @@ def _edit(mjcf: control.Mjcf, params: Params) -> None:
 
 def _bell(x: np.ndarray, margin: float) -> np.ndarray:
     """dm_control's Gaussian tolerance: 1 at zero, and 0.1 at the margin."""
-    return 0.1 ** np.square(x / margin)
+    return np.exp(x * x * (math.log(0.1) / margin**2))
 
 
 class CartpoleSimulator(control.ControlSimulator):
     domain = control.Domain("cartpole.xml", _edit, cartpole.Physics, partial(cartpole.Balance, True, False))
-
-    def __init__(self, params: Sequence[Params]) -> None:
-        super().__init__(params)
-        pole = self.batch.bind("xmat")[:, 2]
-        self._cosine, self._sine = pole[:, 8], pole[:, 2]
+    stage = mujoco.mjtStage.mjSTAGE_NONE  # the state is all that is read
 
     def draw_start(self, slot: int, model: mujoco.MjModel, rng: np.random.RandomState) -> None:
         self.qpos[slot] = 0.01 * rng.randn(2) + (0.0, np.pi)
@@ -46,17 +42,19 @@ class CartpoleSimulator(control.ControlSimulator):
         angle = np.pi * rng.random(len(slots)) ** 2
         speed_to_reach_top = np.sqrt(30 * (1 - np.cos(angle)))
         self.qpos[slots, 1], self.qvel[slots, 1] = angle, -speed_to_reach_top * rng.uniform(0.5, 1.1, len(slots))
-        self.batch.forward(slots)
 
     def observe(self) -> np.ndarray:
-        return np.array([self.qpos[:, 0], self._cosine, self._sine, *self.qvel.T], np.float32).T.copy()
+        observations, angle = np.empty((len(self.qpos), 5), np.float32), self.qpos[:, 1]
+        observations[:, 0], observations[:, 1], observations[:, 2] = self.qpos[:, 0], np.cos(angle), np.sin(angle)
+        observations[:, 3:] = self.qvel
+        return observations
 
     def rewards(self) -> np.ndarray:
-        upright = (self._cosine + 1) / 2
-        centred = (1 + _bell(self.qpos[:, 0], margin=2)) / 2
-        small_control = 1 - np.square(self.ctrl[:, 0]) / 5
-        small_velocity = (1 + _bell(self.qvel[:, 1], margin=5)) / 2
-        return upright * centred * small_control * small_velocity
+        upright = 1 + np.cos(self.qpos[:, 1])
+        centred = 1 + _bell(self.qpos[:, 0], margin=2)
+        small_control = 5 - np.square(self.ctrl[:, 0])
+        small_velocity = 1 + _bell(self.qvel[:, 1], margin=5)
+        return upright * centred * small_control * small_velocity / (2 * 2 * 5 * 2)
 
 
 FAMILY = Family(
@@ -81,6 +79,7 @@ _TRAINING = Training(
     variant=Recipe(
         steps=160_000, max_rounds=8, checks=1, envs=256, rollout_steps=32, episode_steps=400, exploring_starts=0.25
     ),
+    further=Recipe(steps=1_000_000, checks=4, envs=64, rollout_steps=128, episode_steps=600, gamma=0.995),
     paper=table_3(64, clip=0.1, max_grad_norm=None),
     gates=Gates(850, 650, 540),
     aim=_aim,
