@@ -48,22 +48,12 @@ class WalkerSimulator(control.ControlSimulator):
     def __init__(self, params: Sequence[Params]) -> None:
         super().__init__(params)
         self._rotations = self.batch.bind("xmat")[:, 1:]
-        self._body_heights = self.batch.bind("xpos")[:, 1:, 2]
-        self._height = self._body_heights[:, 0]
+        self._height = self.batch.bind("xpos")[:, 1, 2]
         self._speed = self.batch.bind("sensordata")[:, 0]
 
     def draw_start(self, slot: int, model: mujoco.MjModel, rng: np.random.RandomState) -> None:
         self.qpos[slot, 2] = rng.uniform(-np.pi, np.pi)
         self.qpos[slot, 3:] = rng.uniform(*model.jnt_range[3:].T)
-
-    def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
-        """On the ground, between sitting and squatting. A walker that never rose from there learns to scoot."""
-        pitch, hip, knee = rng.uniform((-0.5, 0.8, -2.4), (0.5, 1.7, 0.0), (len(slots), 3)).T
-        self.qpos[slots, 2] = pitch
-        self.qpos[slots, 3::3], self.qpos[slots, 4::3] = hip[:, None], knee[:, None]
-        self.batch.forward(slots)
-        self.qpos[slots, 0] -= self._body_heights[slots].min(axis=1) - 0.12
-        self.batch.forward(slots)
 
     def observe(self) -> np.ndarray:
         orientations = self._rotations[:, :, [0, 2]].reshape(len(self.qpos), -1)
@@ -87,7 +77,7 @@ FAMILY = Family(
     make_simulator=WalkerSimulator,
 )
 
-_short = partial(Recipe, episode_steps=250, gamma=0.98)
+_short = partial(Recipe, envs=64, rollout_steps=128, epochs=6, episode_steps=250, gamma=0.98)
 _tuning = partial(_short, steps=65_000, max_rounds=6, checks=1, rollout_steps=32, learning_rate=(3e-4, 5e-5))
 _CONTINUOUS = Training(
     nominal=_short(steps=2_500_000, entropy=0.005, log_std=0.3),
@@ -97,8 +87,8 @@ _CONTINUOUS = Training(
     aim=945,
 )
 _DISCRETE = Training(
-    nominal=_short(steps=3_000_000, entropy=0.01, beta=1.0),
-    variant=_tuning(entropy=0.01, beta=1.0),
+    nominal=_short(steps=4_000_000, entropy=0.01, beta=0.05),
+    variant=_tuning(entropy=0.01, beta=0.05),
     paper=table_3(128, beta=2e-3, max_grad_norm=None),
     gates=Gates(950, 930, 880),
     aim=935,
