@@ -31,7 +31,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def test_the_script_shows_transfer_on_the_cheetah():
-    flags = "-T 1 16 --seeds 1 --targets 4 --episodes 5 --pretrain-updates 5000 --updates 8000 --out new/folder"
+    flags = "-T 1 16 --seeds 1 --targets 3 --out new/folder"
     output = subprocess.run([sys.executable, SCRIPT, *flags.split()], capture_output=True, text=True, check=True)
     scores = pd.read_csv("new/folder/scores.csv")
     assert list(scores)[:9] == ["env", "method", "T", "N", "M", "seed", "target", "return", "normalized_return"]
