@@ -39,7 +39,7 @@ def _print_environment(definition: Definition) -> None:
 
 def _print_experts(definition: Definition, root: Path, each: bool) -> None:
     records, gates = ExpertFolder(definition, root).records(), definition.training.gates
-    grades = [r.grade for variant, r in records.items() if variant is not None and not r.too_weak_to_score]
+    grades = [r.grade for variant, r in records.items() if variant is not None]
     figures = [("nominal", records[None].grade, gates.nominal)] if None in records else []
     if grades:
         figures += [("median", statistics.median(grades), gates.median), ("worst", min(grades), gates.worst)]
@@ -47,7 +47,7 @@ def _print_experts(definition: Definition, root: Path, each: bool) -> None:
     summary = ", ".join(f"{name} {grade:.4g} (gate {gate:g})" for name, grade, gate in figures)
     print(f"  {len(records)} experts" + (f"; {unit}: {summary}" if summary else ""))
     for variant, record in records.items():
-        mark = "too weak to score" if record.too_weak_to_score else "below its gate" if record.below_gate else ""
+        mark = "below its gate" if record.below_gate else "too weak to score" if record.too_weak_to_score else ""
         if each or mark:
             expert, random = statistics.fmean(record.expert_returns), statistics.fmean(record.random_returns)
             line = f"grade {record.grade:<7.4g} return {expert:<8.1f} random {random:<8.1f} {mark}"

@@ -55,7 +55,6 @@ def train_expert(job: Job) -> tuple[Record, Checkpoint]:
     grade, returns = examiner.grade(best.policy, Purpose.EVALUATION)
     random = random_returns(definition, job.variant, examiner.seeds(Purpose.EVALUATION))
     libraries = {name: version(name) for name in _LIBRARIES}
-    too_weak = too_weak_to_score(returns, random)
     record = Record(
         params=params,
         stages=[
@@ -64,9 +63,9 @@ def train_expert(job: Job) -> tuple[Record, Checkpoint]:
         ],
         sha256=checksum(file_content(definition, job.variant, best)),
         checkpoint_grade=round(best_grade, 4),
-        below_gate=best_grade < gate and not too_weak,
+        below_gate=best_grade < gate,
         grade=round(grade, 4),
-        too_weak_to_score=too_weak,
+        too_weak_to_score=too_weak_to_score(returns, random),
         expert_returns=returns.round(3).tolist(),
         random_returns=random.round(3).tolist(),
     )
