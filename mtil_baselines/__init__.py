@@ -7,11 +7,12 @@ from mtil_baselines.experts.transfer import transfer_returns
 from mtil_baselines.methods.bc import BCMethod
 from mtil_baselines.methods.interface import Method
 from mtil_baselines.methods.mtbc import MTBCMethod
+from mtil_baselines.study.reference import reference_scores
 
 if TYPE_CHECKING:
     from mtil_baselines.training.reference import MTBC, to_trajectories
 
-__all__ = ["MTBC", "BCMethod", "MTBCMethod", "Method", "to_trajectories", "transfer_returns"]
+__all__ = ["MTBC", "BCMethod", "MTBCMethod", "Method", "reference_scores", "to_trajectories", "transfer_returns"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 _MODULES = {
+    "cluster": ("distributed",),
     "experts": ("stable_baselines3", "filelock"),
     "imitation": ("imitation",),
     "minari": ("minari", "h5py"),

@@ -4,9 +4,12 @@ import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from typing import Any
 
 import loky
 
+from mtil_envs import registry
+from mtil_envs.definition import Definition
 from mtil_envs.family import check_count
 
 _ONE_THREAD = dict.fromkeys(
@@ -14,11 +17,15 @@ _ONE_THREAD = dict.fromkeys(
 )
 # Gymnasium 0.29 loads dm_control before we can silence its search for a display. Workers draw nothing.
 _NO_DISPLAY = {"MUJOCO_GL": "off"}
+# loky takes the loading of torch or numba for a leak, and would restart the worker with a warning.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _IDLE_SECONDS = 60  # so that workers leave by themselves after their parent was killed
 
 
-def _ignore_interrupts() -> None:
+def _start_worker(own_definitions: list[Definition]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for definition in own_definitions:
+        registry.add(definition)
 
 
 def worker_count(workers: int | None) -> int:
@@ -26,12 +33,21 @@ def worker_count(workers: int | None) -> int:
     return loky.cpu_count() if workers is None else check_count("workers", workers, minimum=1)
 
 
+def new_pool(size: int) -> Any:
+    """Its owner must shut it down. Ctrl-C is the parent's to handle."""
+    return loky.ProcessPoolExecutor(
+        size,
+        timeout=_IDLE_SECONDS,
+        initializer=_start_worker,
+        initargs=([*registry.OWN_DEFINITIONS.values()],),
+        env=_ONE_THREAD | _NO_DISPLAY | _NO_RESTARTS,
+    )
+
+
 @contextmanager
 def worker_pool(workers: int | None) -> Iterator[Executor]:
-    """No process is left after an error or Ctrl-C, which is the parent's to handle."""
-    pool = loky.ProcessPoolExecutor(
-        worker_count(workers), timeout=_IDLE_SECONDS, initializer=_ignore_interrupts, env=_ONE_THREAD | _NO_DISPLAY
-    )
+    """No process is left after an error or Ctrl-C."""
+    pool = new_pool(worker_count(workers))
     try:
         yield pool
     finally:

@@ -9,6 +9,8 @@ with warnings.catch_warnings():
 
 from mtil_envs.demos import Demonstrations, demonstrations, load_demonstrations
 from mtil_envs.experts import Expert, load_expert
+from mtil_envs.network import Network
+from mtil_envs.own_family import register_family
 from mtil_envs.policy import Policy, load_policy
 from mtil_envs.registry import ENV_IDS, register_ids
 from mtil_envs.simulator import UnstableSimulationError
@@ -21,6 +23,7 @@ __all__ = [
     "Demonstrations",
     "DiscreteActions",
     "Expert",
+    "Network",
     "Policy",
     "UnstableSimulationError",
     "demonstrations",
@@ -28,6 +31,7 @@ __all__ = [
     "load_expert",
     "load_policy",
     "make_vec",
+    "register_family",
 ]
 
 register_ids()

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_envs.actions import ActionSpace, action_space_arrays, read_action_space
+from mtil_envs.definition import Act, Definition
 from mtil_envs.experts import load_expert
 from mtil_envs.family import check_count
 from mtil_envs.registry import lookup
@@ -86,12 +87,15 @@ def demonstrations(
 ) -> Demonstrations:
     """The first n steps of the expert's episodes. For one seed, a smaller set is a prefix of a larger one."""
     definition = lookup(env_id)
-    family = definition.family
     if check_count("n", n, minimum=1) > MAX_TRANSITIONS:
         raise ValueError(f"n must be at most {MAX_TRANSITIONS:,}, got {n:,}: use several seeds for more")
-    expert = load_expert(env_id, variant, folder=folder)
+    return collect(definition, variant, load_expert(env_id, variant, folder=folder), n, check_count("seed", seed))
+
+
+def collect(definition: Definition, variant: int | None, expert: Act, n: int, seed: int) -> Demonstrations:
+    family = definition.family
     episodes = math.ceil(n / family.horizon)
-    seeds = episode_seeds(Purpose.DEMONSTRATION, episodes, family.name, variant, check_count("seed", seed))
+    seeds = episode_seeds(Purpose.DEMONSTRATION, episodes, family.name, variant, seed)
 
     observations = np.empty((episodes, family.horizon, *family.observation_space.shape), np.float32)
     space = definition.action_space

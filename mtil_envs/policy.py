@@ -34,14 +34,18 @@ class Policy:
     normalizer: Normalizer | None = None
 
     def __call__(self, observations: ArrayLike) -> np.ndarray:
+        outputs = self.outputs(observations)
+        if isinstance(self.action_space, spaces.Discrete):
+            return outputs.argmax(axis=-1)
+        return np.clip(outputs, self.action_space.low, self.action_space.high)
+
+    def outputs(self, observations: ArrayLike) -> np.ndarray:
+        """The action means before clipping, or the logits."""
         inputs = np.ascontiguousarray(observations, np.float32)
         size = len(self.network.w1)
         if inputs.shape[-1:] != (size,):
             raise ValueError(f"expected observations of {size} numbers each, got shape {inputs.shape}")
-        outputs = self.network.outputs(self.normalizer(inputs) if self.normalizer else inputs)
-        if isinstance(self.action_space, spaces.Discrete):
-            return outputs.argmax(axis=-1)
-        return np.clip(outputs, self.action_space.low, self.action_space.high)
+        return self.network.outputs(self.normalizer(inputs) if self.normalizer else inputs)
 
     def save(self, path: PathLike) -> None:
         """Write an `.npz` that `load_policy` reads."""

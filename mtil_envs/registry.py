@@ -8,21 +8,31 @@ import gymnasium as gym
 
 from mtil_envs.definition import Definition
 from mtil_envs.families import DEFINITIONS
+from mtil_envs.user_code import import_module
 from mtil_envs.wrappers import DiscreteActions
 
 ENV_IDS = tuple(definition.id for definition in DEFINITIONS)
 GYMNASIUM_1 = not gym.__version__.startswith("0.")
+OWN_DEFINITIONS: dict[str, Definition] = {}  # of labs' own families
 
 
 def lookup(env_id: str) -> Definition:
-    """The definition of "mtil/CheetahRun-v0". "CheetahRun" names it too, in any letter case."""
-    typed = str(env_id).removeprefix("mtil_envs:").lower().removeprefix("mtil/")
-    for definition in DEFINITIONS:
+    """The definition of "mtil/CheetahRun-v0". "CheetahRun" names it too, in any letter case.
+
+    "my_module:Name" first imports the module that registers it.
+    """
+    module, _, name = str(env_id).rpartition(":")
+    if module:
+        import_module(module)
+    typed, known = name.lower().removeprefix("mtil/"), (*DEFINITIONS, *OWN_DEFINITIONS.values())
+    for definition in known:
         if typed in (definition.name.lower(), definition.folder_name.lower()):
             return definition
-    ids = {definition.name.lower(): definition.id for definition in DEFINITIONS}
+    ids = {definition.name.lower(): definition.id for definition in known}
     [nearest] = difflib.get_close_matches(typed, ids, n=1, cutoff=0)
-    raise ValueError(f"unknown environment id {env_id!r}: did you mean {ids[nearest]!r}? Known: {', '.join(ENV_IDS)}")
+    raise ValueError(
+        f"unknown environment id {env_id!r}: did you mean {ids[nearest]!r}? Known: {', '.join(ids.values())}"
+    )
 
 
 def make_env(
@@ -39,13 +49,26 @@ def make_env(
 make_env.metadata = {"render_modes": ["rgb_array", "ansi"]}  # type: ignore[attr-defined]
 
 
+def _register(definition: Definition) -> None:
+    gym.register(
+        definition.id,
+        entry_point="mtil_envs.registry:make_env",
+        # Gymnasium 0.29 passes no keyword arguments on to a vector entry point: every variant would be nominal.
+        vector_entry_point="mtil_envs.vector:make_vec" if GYMNASIUM_1 else None,
+        max_episode_steps=definition.family.horizon,
+        kwargs={"env_id": definition.id},
+    )
+
+
 def register_ids() -> None:
     for definition in DEFINITIONS:
-        gym.register(
-            definition.id,
-            entry_point="mtil_envs.registry:make_env",
-            # Gymnasium 0.29 passes no keyword arguments on to a vector entry point: every variant would be nominal.
-            vector_entry_point="mtil_envs.vector:make_vec" if GYMNASIUM_1 else None,
-            max_episode_steps=definition.family.horizon,
-            kwargs={"env_id": definition.id},
-        )
+        _register(definition)
+
+
+def add(definition: Definition) -> None:
+    """A lab's own id. Adding it again replaces it, as when a notebook's cell is run twice."""
+    if definition.id.lower() in map(str.lower, ENV_IDS):
+        raise ValueError(f"{definition.id} is one of the benchmark's own ids: choose another name")
+    OWN_DEFINITIONS[definition.id] = definition
+    gym.registry.pop(definition.id, None)
+    _register(definition)

@@ -105,15 +105,14 @@ class FamilyEnv(gym.Env[np.ndarray, Any], ABC):
 
 
 class OneSlotEnv(FamilyEnv):
-    """A single environment that is one slot of a NumPy simulator."""
+    """A single environment that is one slot of a simulator."""
 
     def __init__(self, family: "Family", params: Params, render_mode: str | None, fps: int) -> None:
         super().__init__(family, params, render_mode, fps)
-        simulator = family.make_simulator([params])
-        assert isinstance(simulator, NumpySimulator)
-        self._simulator = simulator
+        self._simulator = family.make_simulator([params])
 
     def _start(self, seed: int | None) -> np.ndarray:
+        assert isinstance(self._simulator, NumpySimulator)
         self._simulator.rngs[0] = self.np_random
         self._simulator.reset(np.arange(1))
         return self._simulator.observe()[0]

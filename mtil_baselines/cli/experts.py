@@ -12,22 +12,18 @@ from mtil_envs.manifest import SHIPPED, label
 from mtil_envs.registry import ENV_IDS, lookup
 
 NAME = "experts"
-_LONGEST_RANGE = 10_000
-
-
-def _variants(text: str) -> list[int | None]:
-    first, dash, last = text.partition("-")
-    if not (dash and first.isdecimal() and last.isdecimal()):
-        return [options.variant(text)]
-    if not 0 <= int(last) - int(first) < _LONGEST_RANGE:
-        raise argparse.ArgumentTypeError(f"a range rises, and holds at most {_LONGEST_RANGE} variants; got {text!r}")
-    return list(range(int(first), int(last) + 1))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("id", nargs="?", metavar="ID", help=f"{options.ID_HELP}; --verify takes every id without one")
-    add("--variants", type=_variants, nargs="+", metavar="K", help="such as: nominal 3 40-49 (default: nominal 0-39)")
+    add(
+        "--variants",
+        type=options.variants,
+        nargs="+",
+        metavar="K",
+        help="such as: nominal 3 40-49 (default: nominal 0-39)",
+    )
     add("--out", type=Path, metavar="DIR", help="the experts' folder (default: experts; to verify, the shipped ones)")
     add("--recipe", choices=("fast", "paper"), default="fast", help="paper is Table 3, on one environment")
     add("--steps", type=int, help="steps in a round of training, in place of the recipe's")

@@ -1,60 +1,130 @@
-"""Score BC and MTBC on one id, print a table, and write scores.csv and scores.png."""
+"""Score methods over a grid, print a table, and write scores.csv and scores.png. The same command resumes."""
 
 import argparse
+import sys
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-from mtil_baselines import BCMethod, MTBCMethod
 from mtil_baselines.cli import options
-from mtil_baselines.report.figures import save_figure, source_tasks_figure
+from mtil_baselines.methods.catalog import BASELINES, make_methods
+from mtil_baselines.report.curves import run_figure
+from mtil_baselines.report.figures import save_figure
 from mtil_baselines.report.statistics import summarize
-from mtil_baselines.study.protocol import PRESETS, plan_grid
-from mtil_baselines.study.run import run_grid
-from mtil_baselines.study.scores import write_scores
+from mtil_baselines.study.backends import open_backend
+from mtil_baselines.study.cost import forecast
+from mtil_baselines.study.plan import Plan, make_plan
+from mtil_baselines.study.protocol import EXPERIMENTS, MAIN, PRESETS, SPLITS, plan_grid
+from mtil_baselines.study.results import Results, read_run
+from mtil_baselines.study.run import describe, run_units, units_to_run
+from mtil_baselines.study.scores import file_name, write_scores
+from mtil_baselines.study.store import Store
 from mtil_baselines.training.trainers import TRAINERS
-from mtil_envs.experts import TEST_VARIANTS
+from mtil_baselines.workers import worker_count
+from mtil_envs.registry import lookup
 from mtil_envs.storage import require_writable
 
 NAME = "run"
 _PRESET_FIELDS = ("seeds", "episodes", "pretrain_updates", "updates")
 
 
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = (part.strip() for part in text.partition("/"))
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise argparse.ArgumentTypeError(f"a shard is i/n with i from 0 to n - 1, got {text!r}")
+    return int(index), int(count)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--env", default="CheetahRun", metavar="ID", help=f"{options.ID_HELP} (default: CheetahRun)")
+    add("--env", nargs="+", metavar="ID", help=f"{options.ID_HELP}, or all (default: CheetahRun, or an ablation's ids)")
     add("--preset", type=str.lower, choices=PRESETS, default="quick", help="the grid and budgets (default: quick)")
+    add("--experiment", type=str.lower, choices=EXPERIMENTS, default=MAIN, help="the main grid, or an ablation")
+    add("--method", nargs="+", action="extend", help=f"{', '.join(BASELINES)}, or module:Class (default: bc mtbc)")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
+    add("--dry-run", action="store_true", help="print the plan and an estimate of its time, and run nothing")
     add("--trainer", choices=TRAINERS, default=TRAINERS[0], help="imitation is the slow reference")
-    options.add_workers(parser)
     options.add_experts_folder(parser)
+    place = parser.add_mutually_exclusive_group()
+    options.add_workers(place)
+    place.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    add("--shard", type=_shard, default=(0, 1), metavar="i/n", help="run part i of n, counted from 0")
     add = parser.add_argument_group("in place of the preset's values").add_argument
     add("-T", "--T", type=int, nargs="+", default=(), help="numbers of source tasks")
     add("-N", "--N", type=int, nargs="+", default=(), help="transitions per source task")
     add("-M", "--M", type=int, nargs="+", default=(), help="transitions of the target task")
     add("--seeds", type=int, metavar="COUNT", help="run seeds 0 to COUNT - 1")
-    add("--targets", type=int, default=len(TEST_VARIANTS), metavar="COUNT", help="score the first COUNT test variants")
+    add("--split", type=str.lower, choices=SPLITS, default="test", help="tune on validation (default: test)")
+    add("--targets", type=int, metavar="COUNT", help="score the first COUNT variants of the split")
+    add("--source-variants", type=options.variants, nargs="+", default=(), metavar="K", help="in place of 0-23")
+    add("--target-variants", type=options.variants, nargs="+", default=(), metavar="K", help="in place of the split's")
     add("--episodes", type=int, metavar="COUNT", help="episodes per score")
     add("--pretrain-updates", type=int, metavar="COUNT", help="updates of pretraining")
     add("--updates", type=int, metavar="COUNT", help="updates of BC and of transfer")
 
 
-def execute(arguments: argparse.Namespace) -> None:
-    given = {name: value for name in _PRESET_FIELDS if (value := getattr(arguments, name)) is not None}
-    preset = replace(PRESETS[arguments.preset], **given)
-    grid = plan_grid(arguments.env, preset, arguments.T, arguments.N, arguments.M, arguments.targets)
-    bc = BCMethod(preset.updates, arguments.trainer)
-    mtbc = MTBCMethod(preset.pretrain_updates, preset.updates, arguments.trainer)
-    require_writable(arguments.out)
+def execute(arguments: argparse.Namespace) -> int:
+    plan, workers = _plan(arguments), worker_count(arguments.workers)
+    store = Store(arguments.out)
+    units = units_to_run(plan.goals(arguments.shard), store)
+    if arguments.dry_run:
+        table = forecast(plan, units, timed=[name for name in plan.methods if name in BASELINES])
+        print(table.to_string(index=False, float_format="{:.1f}".format))
+        minutes = table["core-minutes"].sum()
+        print(f"To run: about {minutes / 60:.2f} core-hours, or {minutes / workers:.0f} min with --workers {workers}")
+        if own := [name for name in plan.methods if name not in BASELINES]:
+            print(f"That leaves out the training of {', '.join(own)}")
+        return 0
 
-    scores = run_grid(grid, bc, mtbc, arguments.workers, arguments.experts)
-    table, plot = arguments.out / "scores.csv", arguments.out / "scores.png"
-    if moved := write_scores(scores, table):
-        print(f"Earlier scores moved to {moved}")
+    require_writable(arguments.out)
+    record = plan.record()
+    with open_backend(workers, arguments.scheduler) as backend:
+        store.record_run(record)
+        print(f"{len(plan.scores):,} scores planned; {len(units):,} units to run", file=sys.stderr)
+        failures = run_units(units, store, backend)
+    _show(read_run(record, store), plan, arguments.out)
+    if failures:
+        raise RuntimeError(describe(failures))
+    return 0
+
+
+def _plan(arguments: argparse.Namespace) -> Plan:
+    experiment = EXPERIMENTS[arguments.experiment]
+    given = {name: value for name in _PRESET_FIELDS if (value := getattr(arguments, name)) is not None}
+    preset = replace(experiment.apply(PRESETS[arguments.preset]), **given)
+    methods = make_methods(
+        arguments.method or experiment.methods, preset.pretrain_updates, preset.updates, arguments.trainer
+    )
+    names = arguments.env or ["CheetahRun" if arguments.experiment == MAIN else "all"]
+    ids = dict.fromkeys(
+        lookup(env).id for name in names for env in (experiment.envs if name.lower() == "all" else [name])
+    )
+    sizes = arguments.T, arguments.N, arguments.M
+    sources, targets = ([*chain(*groups)] for groups in (arguments.source_variants, arguments.target_variants))
+    grids = [
+        plan_grid(env, preset, *sizes, arguments.targets, arguments.split, experiment, sources, targets) for env in ids
+    ]
+    rivals = [] if methods.keys() & BASELINES.keys() else list(BASELINES)
+    methods |= make_methods(rivals, preset.pretrain_updates, preset.updates, arguments.trainer)
+    return make_plan(grids, methods, arguments.experiment, arguments.experts, borrow=rivals)
+
+
+def _show(results: Results, plan: Plan, out: Path) -> None:
+    scores = results.tables[plan.experiment]
+    if results.missing:
+        print(f"Incomplete: {len(scores):,} of the {len(plan.scores):,} scores are in {out}")
+    if scores.empty:
+        return
+    table = out / file_name(plan.experiment)
+    if copy := write_scores(scores, table):
+        print(f"Earlier scores are kept in {copy}")
     summary = summarize(scores)
-    title = f"{grid.env_id}: {len(grid.seeds)} seeds x {len(grid.targets)} targets x {grid.episodes} episodes"
-    print(f"{title}; low to high is the 95% interval")
-    print(summary.to_string(index=False, float_format="{:.2f}".format))
-    if weak := sorted(set(scores["target"][scores["normalized_return"].isna()])):
-        print(f"Left out, as their experts are too weak to score: variants {weak}")
-    save_figure(source_tasks_figure(summary, title), plot)
-    print(f"Wrote {table} and {plot}")
+    for grid in plan.grids:
+        print(f"{grid.env_id}: {len(grid.seeds)} seeds x {len(grid.targets)} targets x {grid.episodes} episodes")
+        rows = summary[summary["env"] == grid.env_id].drop(columns="env")
+        print(rows.to_string(index=False, float_format="{:.2f}".format) if len(rows) else "no scores")
+        if weak := scores.query("env == @grid.env_id and normalized_return.isna()")["target"].unique().tolist():
+            print(f"Left out, as their experts are too weak to score: variants {weak}")
+    if len(summary):
+        save_figure(run_figure(summary), table.with_suffix(".png"))
+    print(f"Low to high is the 95% interval. Wrote {table} and its plot; `mtil report {out}` draws the rest.")

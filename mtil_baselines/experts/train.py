@@ -40,7 +40,7 @@ def train_expert(job: Job) -> tuple[Record, Checkpoint]:
         best_grade, _ = examiner.grade(job.start.policy, Purpose.CHECKPOINT)
     latest = job.start
     for number in range(job.recipe.max_rounds):
-        if best_grade >= aim:
+        if best_grade > -float("inf") and best_grade >= aim:
             break
         seed = stream_seed("ppo", definition.id, job.variant, job.seed, len(job.earlier_stages), number)
         steps_before = steps

@@ -13,3 +13,11 @@ class Method(Protocol):
 
     def adapt(self, prior: Any, target: Demonstrations, seed: int) -> Act:
         """Return a policy for the target task: a function from a batch of observations to actions."""
+
+
+def check_method(method: object) -> None:
+    if isinstance(method, type):
+        raise ValueError(f"a method is an object, not a class: pass {method.__name__}()")
+    for name in ("pretrain", "adapt"):
+        if not callable(getattr(method, name, None)):
+            raise ValueError(f"a method needs `pretrain` and `adapt`, and {type(method).__name__} has no `{name}`")

@@ -12,6 +12,17 @@ from mtil_envs.policy import Policy
 
 
 @dataclass(frozen=True)
+class MultitaskPretraining:
+    """Algorithm 1: one encoder, with a head per source."""
+
+    updates: int
+    trainer: str = "compiled"
+
+    def __call__(self, sources: Sequence[Demonstrations], seed: int) -> Network:
+        return fit_network(sources, self.updates, seed, self.trainer, head_l2=PRETRAINING_L2)
+
+
+@dataclass(frozen=True)
 class MTBCMethod:
     """Pretrains one encoder with a head per source, then fits a fresh head on the frozen encoder."""
 
@@ -24,8 +35,12 @@ class MTBCMethod:
         check_count("updates", self.updates, minimum=1)
         check_trainer(self.trainer)
 
+    @property
+    def shared_pretraining(self) -> MultitaskPretraining:
+        return MultitaskPretraining(self.pretrain_updates, self.trainer)
+
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
-        return fit_network(sources, self.pretrain_updates, seed, self.trainer, head_l2=PRETRAINING_L2)
+        return self.shared_pretraining(sources, seed)
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
         network = fit_network([target], self.updates, seed, self.trainer, frozen_encoder=prior)

@@ -1,43 +1,43 @@
-"""Figures, drawn with no display."""
+"""What all figures share. They are drawn with no display."""
 
 import io
+import math
 from pathlib import Path
 
-import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mtil_envs.storage import write_atomically
 
+_PANEL_INCHES = (3.5, 2.9)
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=130)
+    return buffer.getvalue()
+
 
 def save_figure(figure: Figure, path: Path) -> None:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=path.suffix[1:], dpi=130)
-    write_atomically(path, buffer.getvalue())
+    write_atomically(path, render(figure, path.suffix[1:]))
 
 
-def source_tasks_figure(summary: pd.DataFrame, title: str) -> Figure:
-    """Normalised return against T: a panel for each M, a line for each N, and BC as a level."""
-    panels = summary.groupby("M")
-    figure = Figure(figsize=(2.5 + 3.5 * len(panels), 4), layout="constrained")
-    colours = {n: f"C{index}" for index, n in enumerate(sorted(set(summary["N"]) - {0}, reverse=True))}
-    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    for axes, (target_size, panel) in zip(all_axes, panels, strict=True):
-        mtbc = panel[panel["method"] == "mtbc"]
-        for source_size, line in mtbc.groupby("N"):
-            colour = colours[source_size]
-            axes.plot(line["T"], line["normalized_return"], "o-", color=colour, label=f"MTBC, N = {source_size}")
-            axes.fill_between(line["T"], line["low"], line["high"], color=colour, alpha=0.15, linewidth=0)
-        for _, bc in panel[panel["method"] == "bc"].iterrows():
-            axes.axhline(bc["normalized_return"], color="black", linestyle="--", label="BC")
-            axes.axhspan(bc["low"], bc["high"], color="black", alpha=0.1, linewidth=0)
-        axes.axhline(1, color="grey", linestyle=":", label="expert")
-        axes.axhline(0, color="grey", linewidth=0.5)
-        counts = sorted(set(mtbc["T"]))
-        axes.set_xscale("log", base=2)
-        axes.set_xticks(counts, map(str, counts))
-        axes.minorticks_off()
-        axes.set(xlabel="source tasks T", title=f"M = {target_size} target transitions")
-        axes.legend(frameon=False)
-    all_axes[0].set_ylabel("normalised return (95% interval)")
-    figure.suptitle(title)
-    return figure
+def panels(count: int, columns: int = 4) -> tuple[Figure, list[Axes]]:
+    """Rows of equal length where that is possible, with room for a legend on the right."""
+    rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)
+    width, height = _PANEL_INCHES
+    figure = Figure(figsize=(width * columns + 1.9, height * rows + 0.3), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def shared_legend(figure: Figure) -> None:
+    handles = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
+    shown = {label: line for label, line in handles.items() if not label.startswith("_")}
+    legend = figure.legend(shown.values(), shown, loc="outside right center", frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # a method's name may hold dollar signs
+
+
+def short_name(env_id: str) -> str:
+    return env_id.removeprefix("mtil/").removesuffix("-v0")

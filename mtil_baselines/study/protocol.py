@@ -1,13 +1,22 @@
-"""The protocol, as data: presets, and the grid that a run covers."""
+"""The protocol, as data: presets, experiments, and the grid that a run covers."""
 
+import itertools
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from gymnasium import spaces
 
 from mtil_envs.demos import MAX_TRANSITIONS
-from mtil_envs.experts import SOURCE_VARIANTS, TEST_VARIANTS
+from mtil_envs.experts import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
 from mtil_envs.family import check_count
-from mtil_envs.registry import lookup
+from mtil_envs.registry import ENV_IDS, lookup
+
+MAIN = "main"
+SPLITS = {"test": TEST_VARIANTS, "validation": VALIDATION_VARIANTS}
+MAX_SEEDS = 100
+
+Sizes = tuple[tuple[float, float], ...]  # pairs of N and M, in multiples of |D|
 
 
 @dataclass(frozen=True)
@@ -17,26 +26,89 @@ class Preset:
     seeds: int
     episodes: int
     source_counts: tuple[int, ...]  # T
-    sizes: tuple[tuple[float, float], ...]  # N and M, in multiples of |D|
+    sizes: Sizes
 
 
-_ALL_T = (1, 2, 4, 8, 16)
+_ALL_T, _SOME_T = (1, 2, 4, 8, 16), (1, 4, 16)
 _ALL_SIZES = ((1, 1), (2, 1), (4, 1), (8, 1), (8, 1.25), (8, 1.5), (8, 2), (8, 0.1))
 PRESETS = {
-    "quick": Preset(30_000, 20_000, seeds=2, episodes=10, source_counts=(1, 4, 16), sizes=((8, 1),)),
+    "quick": Preset(30_000, 20_000, seeds=2, episodes=10, source_counts=_SOME_T, sizes=((8, 1),)),
     "standard": Preset(30_000, 20_000, seeds=5, episodes=10, source_counts=_ALL_T, sizes=_ALL_SIZES),
     "paper": Preset(500_000, 100_000, seeds=5, episodes=30, source_counts=_ALL_T, sizes=_ALL_SIZES),
 }
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """What it sets takes the place of the preset's."""
+
+    methods: tuple[str, ...] = ("bc", "mtbc")
+    envs: tuple[str, ...] = ENV_IDS  # what `--env all` means
+    sizes: Sizes = ()
+    preset: Preset | None = None
+    strides: tuple[int, ...] = (1,)  # the target data keeps every so many steps; the horizon keeps one an episode
+    target_among_sources: bool = False  # in place of the last source
+
+    def apply(self, preset: Preset) -> Preset:
+        return self.preset or replace(preset, sizes=self.sizes or preset.sizes)
+
+
+def _target_sizes(*multiples: float, source_size: float = 8) -> Sizes:
+    return tuple((source_size, multiple) for multiple in multiples)
+
+
+EXPERIMENTS = {
+    MAIN: Experiment(),
+    "subsampling": Experiment(
+        ("bc",), ("Pendulum", "CheetahRun"), _target_sizes(0.1, 0.25, 0.5, 1), strides=(1, 20, 1000)
+    ),
+    "bc-size": Experiment(("bc",), sizes=_target_sizes(0.1, 0.5, 1, 2, 4, 8, 16, 32, 64)),
+    "target-in-sources": Experiment(("mtbc",), ("CartpoleSwingup",), _target_sizes(1), target_among_sources=True),
+    "small-sources": Experiment(("mtbc",), sizes=_target_sizes(1, 1.25, 1.5, 2, source_size=1)),
+    "budget": Experiment(
+        envs=("CheetahRun", "WalkerWalkDiscrete"),
+        preset=replace(PRESETS["paper"], seeds=2, source_counts=_SOME_T, sizes=_target_sizes(1)),
+    ),
+}
+
+
+@dataclass(frozen=True, order=True)
+class Cell:
+    """One score's place in a grid. A method that is given no sources has T = N = 0."""
+
+    seed: int
+    source_count: int
+    source_size: int
+    target: int
+    target_size: int
+    stride: int
+
+
+@dataclass(frozen=True)
 class Grid:
     env_id: str
+    dataset_size: int  # |D|
+    discrete: bool
     source_counts: tuple[int, ...]
     sizes: tuple[tuple[int, int], ...]  # N and M, in transitions
     seeds: tuple[int, ...]
     targets: tuple[int, ...]
     episodes: int
+    split: str  # "own" for targets that the user lists
+    source_pool: tuple[int, ...]
+    strides: tuple[int, ...]
+    target_among_sources: bool
+
+    def cells(self, with_sources: bool) -> Iterator[Cell]:
+        settings = {(t, n, m) if with_sources else (0, 0, m) for t in self.source_counts for n, m in self.sizes}
+        for seed, (t, n, m), target, stride in itertools.product(
+            self.seeds, sorted(settings), self.targets, self.strides
+        ):
+            yield Cell(seed, t, n, target, m, stride)
+
+    def sources(self, cell: Cell) -> tuple[int, ...]:
+        chosen = source_order(cell.seed, self.source_pool)[: cell.source_count]
+        return (*chosen[:-1], cell.target) if chosen and self.target_among_sources else tuple(chosen)
 
 
 def plan_grid(
@@ -45,28 +117,53 @@ def plan_grid(
     source_counts: Sequence[int] = (),
     source_sizes: Sequence[int] = (),
     target_sizes: Sequence[int] = (),
-    targets: int = len(TEST_VARIANTS),
+    targets: int | None = None,
+    split: str = "test",
+    experiment: Experiment = EXPERIMENTS[MAIN],
+    source_variants: Sequence[int] = (),
+    target_variants: Sequence[int] = (),
 ) -> Grid:
     """A preset's grid. Given N or M, every N meets every M, and the other one is 8|D| or |D|."""
     definition = lookup(env_id)
-    unit = definition.dataset_size
-    _check_range("T", source_counts, len(SOURCE_VARIANTS), "the number of source variants")
+    unit, family = definition.dataset_size, definition.family
+    if split not in SPLITS:
+        raise ValueError(f"split must be one of {tuple(SPLITS)}, got {split!r}")
+    pool, candidates = _variants(source_variants, SOURCE_VARIANTS), _variants(target_variants, SPLITS[split])
+    split = split if candidates == tuple(SPLITS[split]) else "own"
+    if shared := sorted(set(pool) & set(candidates)):
+        raise ValueError(f"variants {shared} are both sources and targets")
+    targets = len(candidates) if targets is None else targets
+    source_counts = list(source_counts) or [count for count in preset.source_counts if count <= len(pool)]
+    strides = sorted({min(stride, family.horizon) for stride in experiment.strides})
+    _check_range("T", source_counts, len(pool), "the number of source variants")
     _check_range("N", source_sizes, MAX_TRANSITIONS, "the limit on one set of demonstrations")
-    _check_range("M", target_sizes, MAX_TRANSITIONS, "the limit on one set of demonstrations")
-    _check_range("targets", [targets], len(TEST_VARIANTS), "the number of test variants")
-    _check_range("episodes", [preset.episodes], definition.family.evaluation_episodes, "the number of start states")
-    if source_sizes or target_sizes:
-        sizes = {(n, m) for n in source_sizes or [8 * unit] for m in target_sizes or [unit]}
+    _check_range("M", target_sizes, MAX_TRANSITIONS // strides[-1], "the limit on one set of demonstrations")
+    _check_range("targets", [targets], len(candidates), f"the number of {split} variants")
+    _check_range("episodes", [preset.episodes], family.evaluation_episodes, "the number of start states")
+    _check_range("seeds", [preset.seeds], MAX_SEEDS, "the limit on one run")
+    if len(source_sizes) or len(target_sizes):
+        pairs = itertools.product(list(source_sizes) or [8 * unit], list(target_sizes) or [unit])
+        sizes = {(int(n), int(m)) for n, m in pairs}
     else:
-        sizes = {(round(n * unit), round(m * unit)) for n, m in preset.sizes}
+        sizes = {(max(1, round(n * unit)), max(1, round(m * unit))) for n, m in preset.sizes}
     return Grid(
         env_id=definition.id,
-        source_counts=tuple(sorted(set(source_counts or preset.source_counts))),
+        dataset_size=unit,
+        discrete=isinstance(definition.action_space, spaces.Discrete),
+        source_counts=tuple(sorted(set(map(int, source_counts)))),
         sizes=tuple(sorted(sizes)),
-        seeds=tuple(range(check_count("seeds", preset.seeds, minimum=1))),
-        targets=tuple(TEST_VARIANTS[:targets]),
-        episodes=preset.episodes,
+        seeds=tuple(range(preset.seeds)),
+        targets=candidates[:targets],
+        episodes=int(preset.episodes),
+        split=split,
+        source_pool=pool,
+        strides=tuple(strides),
+        target_among_sources=experiment.target_among_sources,
     )
+
+
+def _variants(given: Sequence[int], default: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted({check_count("a source or target variant", variant) for variant in given}) or default)
 
 
 def _check_range(name: str, values: Sequence[int], maximum: int, reason: str) -> None:
@@ -75,7 +172,7 @@ def _check_range(name: str, values: Sequence[int], maximum: int, reason: str) ->
             raise ValueError(f"{name} must be at most {maximum:,}, {reason}; got {value:,}")
 
 
-def source_order(seed: int) -> list[int]:
+def source_order(seed: int, pool: Sequence[int] = SOURCE_VARIANTS) -> list[int]:
     """A seed's order of the source variants, of which a run uses the first T. It is the same on every machine."""
     stream = random.Random(f"mtil/source order/{seed}")
-    return sorted(SOURCE_VARIANTS, key=lambda _: stream.random())
+    return sorted(pool, key=lambda _: stream.random())

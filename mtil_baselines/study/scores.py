@@ -1,22 +1,54 @@
-"""The table of scores on disk."""
+"""The table of scores, and its CSV."""
 
-import itertools
+import hashlib
 from pathlib import Path
 
 import pandas as pd
 
-from mtil_envs.storage import write_atomically
+from mtil_baselines.study.protocol import MAIN
+from mtil_envs.storage import check_version, write_atomically
 
 FORMAT_VERSION = 1
 KEY = ["env", "method", "T", "N", "M", "seed", "target"]
+COLUMNS = [*KEY, "return", "normalized_return", "episodes", "settings", "data_checksum"]
+ESTIMATES = {
+    "approx_kl": "Approx. KL",
+    "l2": "L2",
+    "data_perf": "Data Perf.",
+    "bhattacharyya": "Bhattacharyya",
+    "l2_repr_norm": "L2 Repr. Norm",
+}
+
+# A spreadsheet takes these for the start of a formula. An apostrophe in front keeps the cell text.
+_FORMULA_START = r"^(?=[=+\-@\t\r'])"
 
 
-def write_scores(scores: pd.DataFrame, path: Path) -> Path | None:
-    """Write the CSV. Different scores that were at `path` move to a numbered name, which is returned."""
-    content = scores.assign(format_version=FORMAT_VERSION).to_csv(index=False, lineterminator="\n").encode()
-    moved = None
-    if path.exists() and path.read_bytes() != content:
-        names = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
-        moved = path.rename(next(name for name in names if not name.exists()))
+def file_name(experiment: str) -> str:
+    return "scores.csv" if experiment == MAIN else f"scores-{experiment}.csv"
+
+
+def to_csv(table: pd.DataFrame, float_format: str | None = None) -> bytes:
+    text = table.select_dtypes(exclude="number").columns
+    safe = table.copy()
+    safe[text] = table[text].replace(_FORMULA_START, "'", regex=True)
+    return str(safe.to_csv(index=False, lineterminator="\n", float_format=float_format)).encode()
+
+
+def write_scores(scores: pd.DataFrame, path: Path, float_format: str | None = None) -> Path | None:
+    """Write the CSV. If that would lose a row of the file at `path`, it is first copied to a name that is returned."""
+    content = to_csv(scores.assign(format_version=FORMAT_VERSION), float_format)
+    earlier, copy = path.read_bytes() if path.exists() else b"", None
+    if not set(earlier.splitlines()) <= set(content.splitlines()):
+        copy = path.with_stem(f"{path.stem}.{hashlib.sha256(earlier).hexdigest()[:8]}")
+        write_atomically(copy, earlier)
     write_atomically(path, content)
-    return moved
+    return copy
+
+
+def read_scores(path: Path) -> pd.DataFrame:
+    # A method may be called "null" or "1".
+    text = dict.fromkeys(("method", "settings"), lambda cell: cell.removeprefix("'"))
+    scores = pd.read_csv(path, converters=text, float_precision="round_trip")
+    for version in scores.pop("format_version").unique():
+        check_version(path, version, FORMAT_VERSION)
+    return scores

@@ -38,8 +38,9 @@ def fit_network(
     trainer: str,
     head_l2: float = 0.0,
     frozen_encoder: Network | None = None,
+    start: Network | None = None,
 ) -> Network:
-    """Fit a fresh head per task, on a fresh encoder that learns too or on a frozen one."""
+    """Fit a head per task: fresh ones on a fresh or a frozen encoder, or else all of the network `start`."""
     if not data:
         raise ValueError("there are no tasks to learn from")
     observation_space, action_space = data[0].observation_space, data[0].action_space
@@ -49,10 +50,11 @@ def fit_network(
 
     frozen = frozen_encoder is not None
     rng = np.random.default_rng(stream_seed("initialisation", seed, frozen))
-    start = initial_network(rng, observation_space, action_space, len(tasks))
-    if frozen_encoder is not None:
-        if frozen_encoder.w1.shape != start.w1.shape:
-            raise ValueError(f"the encoder takes {len(frozen_encoder.w1)} inputs, the task has {len(start.w1)}")
-        start = frozen_encoder.with_heads(start)
+    fresh = initial_network(rng, observation_space, action_space, len(tasks))
+    start = frozen_encoder.with_heads(fresh) if frozen_encoder else start or fresh
+    if start.w1.shape != fresh.w1.shape:
+        raise ValueError(f"the encoder takes {len(start.w1)} inputs, the task has {len(fresh.w1)}")
+    if start.head_w.shape != fresh.head_w.shape:
+        raise ValueError(f"the network has heads of shape {start.head_w.shape}, the tasks need {fresh.head_w.shape}")
     fit = Fit(tasks, action_space, start, updates, stream_seed("batches", seed, frozen), head_l2, frozen)
     return _trainer(trainer)(fit)

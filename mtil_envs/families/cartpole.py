@@ -79,7 +79,10 @@ _TRAINING = Training(
     variant=Recipe(
         steps=160_000, max_rounds=8, checks=1, envs=256, rollout_steps=32, episode_steps=400, exploring_starts=0.25
     ),
-    further=Recipe(steps=1_000_000, checks=4, envs=64, rollout_steps=128, episode_steps=600, gamma=0.995),
+    # A stiff spring takes 700 steps to tame, so only whole episodes and a long view see the reward for haste.
+    further=Recipe(
+        steps=3_000_000, max_rounds=1, checks=6, rollout_steps=128, epochs=4, gamma=0.998, gae_lambda=0.97, log_std=-1.0
+    ),
     paper=table_3(64, clip=0.1, max_grad_norm=None),
     gates=Gates(850, 650, 540),
     aim=_aim,

@@ -1,0 +1,50 @@
+"""Methods by name: our baselines, and a lab's own as `module:Class`."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+from mtil_baselines.methods.bc import BCMethod
+from mtil_baselines.methods.interface import Method, check_method
+from mtil_baselines.methods.mtbc import MTBCMethod
+from mtil_envs.user_code import import_module
+
+BASELINES: dict[str, Any] = {"bc": BCMethod, "mtbc": MTBCMethod}
+
+
+def make_methods(names: Iterable[str], pretrain_updates: int, updates: int, trainer: str) -> dict[str, Method]:
+    """A baseline takes the budgets that it has a use for. A lab's method is made with no arguments."""
+    settings = {"pretrain_updates": pretrain_updates, "updates": updates, "trainer": trainer}
+    methods: dict[str, Method] = {}
+    for name in dict.fromkeys(names):
+        if ":" in name:
+            label, method = _load(name)
+            if label in methods or label in BASELINES:
+                raise ValueError(f"two methods are called {label!r}: give one another `name` attribute")
+            methods[label] = method
+        elif kind := BASELINES.get(name.lower()):
+            fields = {field.name for field in dataclasses.fields(kind)}
+            methods[name.lower()] = kind(**{key: value for key, value in settings.items() if key in fields})
+        else:
+            [nearest] = difflib.get_close_matches(name.lower(), BASELINES, n=1, cutoff=0)
+            raise ValueError(f"unknown method {name!r}: did you mean {nearest!r}? Your own is named as module:Class")
+    return methods
+
+
+def method_name(method: object) -> str:
+    name = getattr(method, "name", None)
+    return name if isinstance(name, str) and name else type(method).__name__
+
+
+def _load(reference: str) -> tuple[str, Method]:
+    module_name, _, attribute = reference.rpartition(":")
+    found = getattr(import_module(module_name), attribute, None)
+    if found is None:
+        raise ImportError(f"the module {module_name!r} has no {attribute!r}")
+    try:
+        method = found() if isinstance(found, type) else found
+    except Exception as error:
+        raise ValueError(f"cannot make {reference} with no arguments: {type(error).__name__}: {error}") from error
+    check_method(method)
+    return method_name(method) if isinstance(found, type) or hasattr(found, "name") else attribute, method

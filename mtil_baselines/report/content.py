@@ -1,0 +1,71 @@
+"""What a page is made of, and its tables as text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mtil_baselines.report.statistics import Interval
+
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break, LaTeX would take these for its options
+)
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # of its files
+    caption: str
+    draw: Callable[[], Figure]  # late, so that one figure at a time is in memory
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """A cell is text, a number, an `Interval`, or None."""
+
+    name: str
+    caption: str
+    cells: pd.DataFrame
+    folded: bool = False
+
+    def text(self) -> pd.DataFrame:
+        return self.cells.astype(object).map(cell_text)
+
+    def numbers(self) -> pd.DataFrame:
+        """For a CSV: a column of intervals becomes three."""
+        columns = {}
+        for name, column in self.cells.items():
+            if not any(isinstance(cell, Interval) for cell in column):
+                columns[name] = column
+                continue
+            columns[name] = column.map(lambda cell: cell.value if isinstance(cell, Interval) else cell)
+            for end in ("low", "high"):
+                columns[f"{name}: {end}"] = column.map(lambda cell, end=end: getattr(cell, end, None))
+        return pd.DataFrame(columns)
+
+    def latex(self) -> str:
+        """A tabular for the booktabs package."""
+        header, *rows = (
+            " & ".join(str(cell).translate(_LATEX) for cell in row) + r" \\"
+            for row in (self.cells.columns, *self.text().to_numpy())
+        )
+        begin = rf"\begin{{tabular}}{{{'l' * self.cells.shape[1]}}}"
+        return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    items: list[Plot | Table]
+
+
+def cell_text(cell: object) -> str:
+    if pd.isna(cell):
+        return "not measured"
+    return f"{cell:z.2f}" if isinstance(cell, float | Interval) else str(cell)

@@ -1,0 +1,83 @@
+"""Writes the report: one self-contained page, with each figure and table also as files."""
+
+import base64
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from mtil_baselines.report.ablations import ablations_section
+from mtil_baselines.report.answers import answers_section
+from mtil_baselines.report.content import Plot, Section, Table
+from mtil_baselines.report.figures import render, short_name
+from mtil_baselines.report.main_grid import diversity_section, grid_section
+from mtil_baselines.report.statistics import Interval, summarize
+from mtil_baselines.report.theory import theory_section
+from mtil_baselines.report.view import EnvView
+from mtil_baselines.study.results import Results
+from mtil_baselines.study.scores import to_csv
+from mtil_envs.registry import ENV_IDS
+from mtil_envs.storage import require_writable, write_atomically
+
+
+def write_report(results: Results, out: Path) -> Path:
+    for folder in ("figures", "tables"):
+        require_writable(out / folder)
+    ids = [*(env_id for env_id in ENV_IDS if env_id in results.envs), *sorted(results.envs.keys() - set(ENV_IDS))]
+    views = [EnvView(results, env_id) for env_id in ids]
+    builders = answers_section, grid_section, diversity_section, theory_section, ablations_section
+    sections = [*(build(views) for build in builders), _all_scores(results)]
+    missing = [
+        f"{experiment}: {short_name(env_id)}, {method}: {lacking:,} of {planned:,} scores are missing"
+        for (experiment, env_id, method), (lacking, planned) in sorted(results.missing.items())
+    ]
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    html = templates.get_template("page.html").render(
+        sections=[(section, [_write(item, out) for item in section.items]) for section in sections if section.items],
+        missing=missing,
+        notes=results.notes,
+    )
+    write_atomically(out / "index.html", html.encode())
+    return out / "index.html"
+
+
+def _write(item: Plot | Table, out: Path) -> dict[str, Any]:
+    """Write the item's files, and return what the page shows of it."""
+    name = re.sub(r"[^\w-]", "_", item.name)
+    shown: dict[str, Any] = {"caption": item.caption, "folded": item.folded}
+    if isinstance(item, Plot):
+        figure = item.draw()
+        files = {f"figures/{name}.{kind}": render(figure, kind) for kind in ("png", "pdf")}
+        shown["image"] = base64.b64encode(files[f"figures/{name}.png"]).decode()
+    else:
+        files = {f"tables/{name}.csv": to_csv(item.numbers()), f"tables/{name}.tex": item.latex().encode()}
+        shown |= {"header": list(item.cells.columns), "rows": item.text().to_numpy().tolist()}
+    for path, content in files.items():
+        write_atomically(out / path, content)
+    return shown | {"files": list(files)}
+
+
+def _all_scores(results: Results) -> Section:
+    """Every setting, also those that no figure of the paper has a place for."""
+    items: list[Plot | Table] = []
+    settings, weak = [], set()
+    for experiment, scores in results.tables.items():
+        if scores.empty:
+            continue
+        summary = summarize(scores)
+        figures = summary[["normalized_return", "low", "high"]].to_numpy()
+        table = summary.drop(columns=["normalized_return", "low", "high"]).assign(
+            env=summary["env"].map(short_name), normalised=[Interval(*row) for row in figures]
+        )
+        items.append(Table(f"means-{experiment}", f"{experiment}: the mean of every setting.", table, folded=True))
+        used = scores.groupby(["method", "settings", "episodes"])[["env", "seed", "target"]].nunique()
+        settings.append(used.add_suffix("s").reset_index().assign(experiment=experiment))
+        weak |= {
+            f"{short_name(env)} {k}" for env, k in scores[scores["normalized_return"].isna()][["env", "target"]].values
+        }
+    if settings:
+        items.append(Table("settings", "What was run.", pd.concat(settings, ignore_index=True), folded=True))
+    text = f"Left out, as their experts are too weak to score: {', '.join(sorted(weak))}." if weak else ""
+    return Section("All scores", text or "No target is too weak to score.", items)

@@ -1,0 +1,118 @@
+"""A lab's own family, made from a Gymnasium environment that takes parameters."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from mtil_envs import registry
+from mtil_envs.definition import Definition
+from mtil_envs.family import Family, Parameter, check_count
+from mtil_envs.recipe import Gates, Recipe, Training, table_3
+from mtil_envs.simulator import OneSlotEnv, Params, Simulator
+
+MakeEnv = Callable[..., gym.Env[Any, Any]]
+
+
+class GymSimulator(Simulator):
+    """One of the lab's environments in each slot, stepped in turn."""
+
+    def __init__(self, make_env: MakeEnv, params: Sequence[Params]) -> None:
+        self._envs = [make_env(**each) for each in params]
+        self._seeds: dict[int, int | None] = {}
+        self._observations = np.zeros((len(params), *(self._envs[0].observation_space.shape or ())), np.float32)
+
+    def seed(self, slot: int, seed: int | None) -> None:
+        self._seeds[slot] = seed
+
+    def reset(self, slots: np.ndarray) -> None:
+        for slot in slots:
+            self._observations[slot], _ = self._envs[slot].reset(seed=self._seeds.pop(slot, None))
+
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        rewards = np.empty(len(actions))
+        for slot, (env, action) in enumerate(zip(self._envs, actions, strict=True)):
+            self._observations[slot], rewards[slot], terminated, _, _ = env.step(action)
+            if terminated:
+                raise ValueError("the environment terminated: a family's episodes must all last its horizon")
+        return rewards
+
+    def observe(self) -> np.ndarray:
+        return self._observations.copy()
+
+
+class OwnEnv(OneSlotEnv):
+    def _start(self, seed: int | None) -> np.ndarray:
+        self._simulator.seed(0, seed)
+        self._simulator.reset(np.arange(1))
+        return self._simulator.observe()[0]
+
+    def _draw(self) -> np.ndarray:
+        raise ValueError("to draw a family of your own, make its environment yourself")
+
+
+def register_family(
+    name: str,
+    make_env: MakeEnv,
+    parameters: Mapping[str, tuple[float, float]],
+    *,
+    horizon: int,
+    dataset_size: int = 1000,
+    expert_steps: int = 500_000,
+    expert_gate: float = -math.inf,
+) -> str:
+    """Add the id `mtil/<name>-v0`, and return it.
+
+    `make_env(**params)` gives a Gymnasium environment with flat observations that never terminates. A variant draws
+    each parameter from its range, and the nominal environment has the middle. The nominal expert trains for
+    `expert_steps`, a variant's for a quarter of that, and either for up to twice more if it is below `expert_gate`.
+    """
+    if not re.fullmatch(r"[A-Za-z]\w*", name):
+        raise ValueError(f"a family's name is a letter, then letters and digits; got {name!r}")
+    if not parameters:
+        raise ValueError("a family needs at least one parameter")
+    varying = tuple(_parameter(key, sampled) for key, sampled in parameters.items())
+    with make_env(**{parameter.name: parameter.nominal for parameter in varying}) as env:
+        observations, actions = env.observation_space, env.action_space
+    if not _is_flat_box(observations):
+        raise ValueError(f"observations must lie in a flat Box, got {observations}")
+    if not (_is_flat_box(actions) or (isinstance(actions, spaces.Discrete) and actions.start == 0)):
+        raise ValueError(f"actions must lie in a flat Box, or be Discrete from 0; got {actions}")
+    family = Family(
+        name=name,
+        parameters=varying,
+        observation_space=_float32(observations),
+        action_space=actions if isinstance(actions, spaces.Discrete) else _float32(actions),
+        horizon=check_count("horizon", horizon, minimum=1),
+        evaluation_episodes=30,
+        make_env=partial(OwnEnv, fps=30),
+        make_simulator=partial(GymSimulator, make_env),
+        render_modes=(),
+    )
+    recipe = Recipe(check_count("expert_steps", expert_steps, minimum=1), envs=32, minibatch=256)
+    tuning = replace(recipe, steps=math.ceil(expert_steps / 4), log_std=None)
+    training = Training(recipe, tuning, table_3(64), Gates(expert_gate, expert_gate, expert_gate), aim=expert_gate)
+    definition = Definition(name, family, check_count("dataset_size", dataset_size, minimum=1), training)
+    registry.add(definition)
+    return definition.id
+
+
+def _parameter(name: str, sampled: Any) -> Parameter:
+    if np.shape(sampled) != (2,) or not -math.inf < sampled[0] < sampled[1] < math.inf:
+        raise ValueError(f"parameter {name!r} needs a range (low, high) with low < high, got {sampled!r}")
+    low, high = map(float, sampled)
+    return Parameter(name, (low + high) / 2, (low, high), allowed=(-math.inf, math.inf))
+
+
+def _is_flat_box(space: gym.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1
+
+
+def _float32(box: Any) -> spaces.Box:
+    return spaces.Box(box.low.astype(np.float32), box.high.astype(np.float32))
