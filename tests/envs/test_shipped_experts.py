@@ -20,6 +20,9 @@ GATES = {  # nominal, median variant, worst variant
     "CartpoleSwingup": (850, 650, 540),
     "CheetahRun": (850, 780, 650),
     "CheetahRunDiscrete": (800, 720, 600),
+    "CheetahRunWide": (850, 650, 450),
+    "WalkerWalk": (950, 940, 900),
+    "WalkerWalkDiscrete": (950, 930, 880),
 }
 
 
