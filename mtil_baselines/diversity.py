@@ -1,10 +1,14 @@
-"""The paper's five estimates of task diversity, as pure functions on arrays. An undefined one is NaN."""
+"""Estimates of transfer, the paper's five and two of ours, as pure functions on arrays. An undefined one is NaN."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 from scipy.special import log_softmax, logsumexp
+
+_RIDGE, _FOLDS = 1e-3, 5
+_SOURCE_STRIDE, _TARGET_STATES = 8, 500
 
 
 def mean_loss(outputs: np.ndarray, actions: np.ndarray) -> float:
@@ -51,11 +55,49 @@ def l2_representation_norm(encoder: Sequence[np.ndarray], expert_encoder: Sequen
     return _mean_over_least([1.0], [np.sqrt(sum(squares))])
 
 
+def ridge_fit(features: np.ndarray, actions: np.ndarray) -> float:
+    """Minus the held-out mean squared error of a ridge head on the target's features.
+
+    The folds are stretches of steps, since a step is nearly a copy of its neighbours.
+    """
+    if len(features) < _FOLDS:
+        return float("nan")
+    x, y = with_ones(features), regression_targets(actions, int(actions.max()) + 1)
+    gram, cross, squares = x.T @ x, x.T @ y, 0.0
+    for held_x, held_y in zip(np.array_split(x, _FOLDS), np.array_split(y, _FOLDS), strict=True):
+        penalty = _RIDGE * (len(x) - len(held_x)) * np.eye(len(gram))
+        head = np.linalg.solve(gram - held_x.T @ held_x + penalty, cross - held_x.T @ held_y)
+        squares += np.square(held_x @ head - held_y).sum()
+    return -float(squares) / actions.size
+
+
+def thinned_states(sources: Sequence[np.ndarray]) -> np.ndarray:
+    """The source states that `state_overlap` looks at."""
+    return np.concatenate([observations[::_SOURCE_STRIDE] for observations in sources])
+
+
+def state_overlap(source_states: np.ndarray, target_states: np.ndarray) -> float:
+    """Minus the mean distance from a target state to the nearest source state, in the target's standard deviations."""
+    scale = np.where(np.ptp(target_states, axis=0) > 0, target_states.std(axis=0), 1)
+    queries = target_states[:: 1 + (len(target_states) - 1) // _TARGET_STATES]
+    return -float(KDTree(source_states / scale).query(queries / scale)[0].mean())
+
+
 def fold_normalizer(
     weights: np.ndarray, bias: np.ndarray, mean: np.ndarray, std: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The layer that does on raw inputs what the given one does on (input - mean) / std."""
     return weights / std[:, None], bias - (mean / std) @ weights
+
+
+def with_ones(features: np.ndarray) -> np.ndarray:
+    """So that a head's bias is one more row of its weights."""
+    return np.hstack([features, np.ones((len(features), 1))])
+
+
+def regression_targets(actions: np.ndarray, count: int) -> np.ndarray:
+    """Continuous actions as they are, and discrete ones, of which there are `count`, one-hot."""
+    return actions if actions.ndim > 1 else (actions[:, None] == np.arange(count)).astype(float)
 
 
 def _mean_over_least(numerators: ArrayLike, denominators: ArrayLike) -> float:

@@ -6,29 +6,56 @@ from collections.abc import Iterable
 from typing import Any
 
 from mtil_baselines.methods.bc import BCMethod
+from mtil_baselines.methods.embedding import Embedding
 from mtil_baselines.methods.interface import Method, check_method
 from mtil_baselines.methods.mtbc import MTBCMethod
+from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
+from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
+from mtil_baselines.methods.nearest import Nearest
+from mtil_baselines.methods.pooled import Pooled
+from mtil_baselines.methods.pooled_finetune import PooledFinetune
+from mtil_baselines.training.trainers import check_trainer
+from mtil_envs.family import check_count
 from mtil_envs.user_code import import_module
 
-BASELINES: dict[str, Any] = {"bc": BCMethod, "mtbc": MTBCMethod}
+BASELINES: dict[str, Any] = {
+    "bc": BCMethod,
+    "mtbc": MTBCMethod,
+    "mtbc-shrunk": ShrunkMTBC,
+    "mtbc-finetune": MTBCFinetune,
+    "nearest": Nearest,
+    "pooled": Pooled,
+    "pooled-finetune": PooledFinetune,
+    "embedding": Embedding,
+}
 
 
-def make_methods(names: Iterable[str], pretrain_updates: int, updates: int, trainer: str) -> dict[str, Method]:
-    """A baseline takes the budgets that it has a use for. A lab's method is made with no arguments."""
-    settings = {"pretrain_updates": pretrain_updates, "updates": updates, "trainer": trainer}
+def make_baseline(name: str, trainer: str = "compiled", **budgets: int) -> Method:
+    """It takes those of the budgets that it has a use for."""
+    if name not in BASELINES:
+        [nearest] = difflib.get_close_matches(name, BASELINES, n=1, cutoff=0)
+        raise ValueError(f"unknown method {name!r}: did you mean {nearest!r}? Your own is named as module:Class")
+    check_trainer(trainer)
+    fields = {field.name for field in dataclasses.fields(BASELINES[name])}
+    used = {key: check_count(key, value, minimum=1) for key, value in budgets.items() if key in fields}
+    method: Method = BASELINES[name](trainer=trainer, **used)
+    return method
+
+
+def make_methods(
+    names: Iterable[str], pretrain_updates: int, updates: int, trainer: str = "compiled"
+) -> dict[str, Method]:
+    """A lab's method is made with no arguments."""
     methods: dict[str, Method] = {}
     for name in dict.fromkeys(names):
         if ":" in name:
             label, method = _load(name)
             if label in methods or label in BASELINES:
                 raise ValueError(f"two methods are called {label!r}: give one another `name` attribute")
-            methods[label] = method
-        elif kind := BASELINES.get(name.lower()):
-            fields = {field.name for field in dataclasses.fields(kind)}
-            methods[name.lower()] = kind(**{key: value for key, value in settings.items() if key in fields})
         else:
-            [nearest] = difflib.get_close_matches(name.lower(), BASELINES, n=1, cutoff=0)
-            raise ValueError(f"unknown method {name!r}: did you mean {nearest!r}? Your own is named as module:Class")
+            label = name.lower()
+            method = make_baseline(label, pretrain_updates=pretrain_updates, updates=updates, trainer=trainer)
+        methods[label] = method
     return methods
 
 

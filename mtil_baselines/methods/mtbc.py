@@ -23,6 +23,21 @@ class MultitaskPretraining:
 
 
 @dataclass(frozen=True)
+class OnMultitaskEncoder:
+    """The base of baselines that differ from MTBC in their adaptation alone."""
+
+    pretrain_updates: int = 30_000
+    trainer: str = "compiled"
+
+    @property
+    def shared_pretraining(self) -> MultitaskPretraining:
+        return MultitaskPretraining(self.pretrain_updates, self.trainer)
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
+        return self.shared_pretraining(sources, seed)
+
+
+@dataclass(frozen=True)
 class MTBCMethod:
     """Pretrains one encoder with a head per source, then fits a fresh head on the frozen encoder."""
 

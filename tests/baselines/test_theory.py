@@ -130,3 +130,23 @@ def test_the_exact_gap_is_what_the_simulator_gives():
     _, gap = exact_kl_and_gap(params, expert(cells), np.eye(5)[[STAY] * 64] * 100, gamma=0.95)  # staying earns nothing
     simulated = sum(0.95**t * step[2] for t, step in enumerate(play(definition, 30, expert, range(500))))
     assert gap == pytest.approx(simulated.mean(), abs=4 * simulated.std() / math.sqrt(500) + 1e-3)
+
+
+def test_ridge_fit_on_paper():
+    # With no features, a step is predicted by the mean of the other four, over 1.001.
+    actions = np.array([[0.0], [0], [0], [0], [4]])
+    assert diversity.ridge_fit(np.zeros((5, 1)), actions) == pytest.approx(-(16 + 4 / 1.001**2) / 5)
+    one_hot = -(4 * (0.25**2 + 0.25**2) + 2) / 5
+    assert diversity.ridge_fit(np.zeros((5, 1)), np.array([0, 0, 0, 0, 1])) == pytest.approx(one_hot, abs=1e-3)
+
+
+def test_ridge_fit_sees_a_representation_that_only_needs_a_new_head():
+    features, others = np.random.default_rng(0).normal(size=(2, 200, 3))
+    assert diversity.ridge_fit(features, -features) == pytest.approx(0, abs=1e-4)
+    assert diversity.ridge_fit(others, -features) == pytest.approx(-1, abs=0.15)
+
+
+def test_state_overlap_on_paper_is_asymmetric():
+    wide, narrow = np.array([[0.0], [4], [8], [12]]), np.array([[0.0], [4]])
+    assert diversity.state_overlap(wide, narrow) == 0
+    assert diversity.state_overlap(narrow, wide) == pytest.approx(-3 / np.sqrt(20))

@@ -1,0 +1,85 @@
+"""One policy for all tasks, conditioned on a task embedding that is inferred from the target's demonstrations.
+
+An embedding is added to the first layer's bias. The prior keeps the sources' as the last rows of that layer.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from gymnasium import spaces
+from scipy.optimize import minimize
+
+from mtil_baselines.diversity import fold_normalizer
+from mtil_baselines.methods.heads import loss_and_gradient, shrunk_head
+from mtil_baselines.methods.pooled import input_scale, pool
+from mtil_baselines.training.trainers import fit_network
+from mtil_envs.demos import Demonstrations
+from mtil_envs.network import Network
+from mtil_envs.policy import Policy
+
+_ITERATIONS = 50
+
+
+@dataclass(frozen=True)
+class EmbeddingPretraining:
+    """BC on standardised observations with a one-hot of their source, on as many samples as MTBC's pretraining."""
+
+    updates: int
+    trainer: str
+
+    def __call__(self, sources: Sequence[Demonstrations], seed: int) -> Network:
+        data, count = pool(sources), len(sources)
+        mean, scale = input_scale(data.observations)
+        one_hot = np.eye(count, dtype=np.float32).repeat(list(map(len, sources)), axis=0)
+        inputs = np.hstack([(data.observations - mean) / scale, one_hot])
+        data = replace(data, observations=inputs, observation_space=spaces.Box(-np.inf, np.inf, inputs.shape[1:]))
+        network = fit_network([data], self.updates * count, seed, self.trainer)
+        w1, b1 = fold_normalizer(network.w1[:-count], network.b1, mean, scale)
+        return replace(network, w1=np.vstack([w1, network.w1[-count:]]), b1=b1)
+
+
+def conditioned(prior: Network, inputs: int, embedding: np.ndarray) -> Network:
+    """A plain network on the `inputs` numbers of an observation."""
+    return replace(prior, w1=prior.w1[:inputs], b1=(prior.b1 + embedding).astype(np.float32))
+
+
+def infer_embedding(prior: Network, target: Demonstrations, spread: float) -> np.ndarray:
+    """mean + sum_t c_t (e_t - mean) over the sources' e_t, with the least summed loss + |c|^2 / spread."""
+    w1, embeddings = np.split(prior.w1, [target.observations.shape[1]])
+    mean = embeddings.mean(axis=0)
+    directions = (embeddings - mean) * math.sqrt(spread)
+    sums = target.observations.astype(float) @ w1 + prior.b1 + mean
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        hidden = np.tanh(sums + weights @ directions)
+        features = np.tanh(hidden @ prior.w2 + prior.b2)
+        loss, errors = loss_and_gradient(features @ prior.head_w[0] + prior.head_b[0], target.actions)
+        errors = (errors @ prior.head_w[0].T * (1 - features**2)) @ prior.w2.T * (1 - hidden**2)
+        return loss + weights @ weights, directions @ errors.sum(axis=0) + 2 * weights
+
+    best = minimize(objective, np.zeros(len(embeddings)), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
+    embedding: np.ndarray = mean + best.x @ directions
+    return embedding
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Infers the embedding, and then corrects the head as little as `pull` allows."""
+
+    pretrain_updates: int = 30_000
+    trainer: str = "compiled"
+    spread: float = 1.0
+    pull: float = 3.0
+
+    @property
+    def shared_pretraining(self) -> EmbeddingPretraining:
+        return EmbeddingPretraining(self.pretrain_updates, self.trainer)
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
+        return self.shared_pretraining(sources, seed)
+
+    def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
+        network = conditioned(prior, target.observations.shape[1], infer_embedding(prior, target, self.spread))
+        return Policy(shrunk_head(network, target, self.pull), target.action_space)

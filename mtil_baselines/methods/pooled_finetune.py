@@ -1,0 +1,18 @@
+"""Pooled BC, then the whole network fine-tuned on the target."""
+
+from dataclasses import dataclass
+
+from mtil_baselines.methods.pooled import Pooled
+from mtil_baselines.training.trainers import fit_network
+from mtil_envs.demos import Demonstrations
+from mtil_envs.network import Network
+from mtil_envs.policy import Policy
+
+
+@dataclass(frozen=True)
+class PooledFinetune(Pooled):
+    finetune_updates: int = 3000
+
+    def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
+        network = fit_network([target], self.finetune_updates, seed, self.trainer, start=prior)
+        return Policy(network, target.action_space)
