@@ -3,16 +3,34 @@
 from typing import TYPE_CHECKING, Any
 
 from mtil_baselines import extras
+from mtil_baselines.evaluation import Evaluation, evaluate, evaluate_estimate
 from mtil_baselines.experts.transfer import transfer_returns
 from mtil_baselines.methods.bc import BCMethod
 from mtil_baselines.methods.interface import Method
 from mtil_baselines.methods.mtbc import MTBCMethod
+from mtil_baselines.methods.selection import SelectSources
+from mtil_baselines.own_data.prior import Prior, fit, load_prior
 from mtil_baselines.study.reference import reference_scores
 
 if TYPE_CHECKING:
     from mtil_baselines.training.reference import MTBC, to_trajectories
 
-__all__ = ["MTBC", "BCMethod", "MTBCMethod", "Method", "reference_scores", "to_trajectories", "transfer_returns"]
+__all__ = [
+    "MTBC",
+    "BCMethod",
+    "Evaluation",
+    "MTBCMethod",
+    "Method",
+    "Prior",
+    "SelectSources",
+    "evaluate",
+    "evaluate_estimate",
+    "fit",
+    "load_prior",
+    "reference_scores",
+    "to_trajectories",
+    "transfer_returns",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -58,6 +58,8 @@ class FamilyEnv(gym.Env[np.ndarray, Any], ABC):
     """One task of a family. It never ends an episode: the registered time limit truncates it."""
 
     def __init__(self, family: "Family", params: Params, render_mode: str | None, fps: int) -> None:
+        if render_mode is not None and not family.render_modes:
+            raise ValueError(f"{family.name} does not render through mtil: make its environment yourself")
         if render_mode is not None and render_mode not in family.render_modes:
             raise ValueError(f"render_mode must be one of {family.render_modes}, got {render_mode!r}")
         self.metadata = {"render_modes": list(family.render_modes), "render_fps": fps}

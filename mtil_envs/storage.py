@@ -2,11 +2,13 @@
 
 import io
 import os
+import pickle
 import tempfile
+import tokenize
 import uuid
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,16 @@ from typing import Any
 import numpy as np
 
 MAX_UNPACKED_BYTES = 2**30
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+    MemoryError,
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -55,6 +67,24 @@ class Arrays(dict[str, np.ndarray]):
         raise ValueError(f"{self.path} is damaged: it has no array {name!r}")
 
 
+def read_arrays(path: PathLike, kind: str, wanted: Callable[[str], bool] = lambda _: True) -> Arrays:
+    """The wanted arrays of an `.npz`, whose size is checked before anything is unpacked."""
+    with Path(path).open("rb") as file:
+        if file.read(1) == pickle.PROTO:
+            raise ValueError(
+                f"{path} is a pickle, which can run code and is never loaded: save arrays with numpy.savez"
+            )
+        try:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = Arrays({name: np.asarray(archive[name]) for name in archive if wanted(name)})
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is damaged, or not an {kind} file: {error}") from error
+    arrays.path = path
+    return arrays
+
+
 @dataclass(frozen=True)
 class NpzFormat:
     name: str
@@ -66,15 +96,7 @@ class NpzFormat:
         return buffer.getvalue()
 
     def read(self, path: PathLike) -> Arrays:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
-            with np.load(path, allow_pickle=False) as file:
-                arrays = Arrays(file)
-        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, MemoryError) as error:
-            raise ValueError(f"{path} is damaged, or not an {self.name} file: {error}") from error
-        arrays.path = path
+        arrays = read_arrays(path, self.name)
         if str(arrays.get("format")) != self.name:
             raise ValueError(f"{path} is not an {self.name} file")
         check_version(path, arrays["format_version"].tolist(), self.version)

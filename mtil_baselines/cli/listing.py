@@ -1,6 +1,7 @@
 """Show the ids with their parameters, ranges and experts."""
 
 import argparse
+import math
 import statistics
 from pathlib import Path
 
@@ -44,7 +45,9 @@ def _print_experts(definition: Definition, root: Path, each: bool) -> None:
     if grades:
         figures += [("median", statistics.median(grades), gates.median), ("worst", min(grades), gates.worst)]
     unit = "share of the optimum" if definition.oracle else "return"
-    summary = ", ".join(f"{name} {grade:.4g} (gate {gate:g})" for name, grade, gate in figures)
+    summary = ", ".join(
+        f"{name} {grade:.4g}" + f" (gate {gate:g})" * math.isfinite(gate) for name, grade, gate in figures
+    )
     print(f"  {len(records)} experts" + (f"; {unit}: {summary}" if summary else ""))
     for variant, record in records.items():
         mark = "below its gate" if record.below_gate else "too weak to score" if record.too_weak_to_score else ""

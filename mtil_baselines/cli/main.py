@@ -4,13 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from mtil_baselines.cli import demos, experts, listing, report, run, video
+from mtil_baselines.cli import demos, diversity, experts, fit, listing, report, run, transfer, video
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("mtil", description="A benchmark for multitask imitation learning.")
     commands = parser.add_subparsers(required=True, metavar="command")
-    for module in (run, report, listing, experts, demos, video):
+    for module in (run, report, listing, experts, demos, video, fit, transfer, diversity):
         command = commands.add_parser(module.NAME, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)

@@ -1,9 +1,13 @@
 """Arguments that several subcommands share."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
+from mtil_envs.storage import require_writable
+
 ID_HELP = "such as CheetahRun or mtil/CheetahRun-v0"
+DATA_HELP = "an .npz, a Minari data set's name or folder, or a folder of imitation's trajectories"
 _LONGEST_RANGE = 10_000
 
 
@@ -34,3 +38,17 @@ def add_experts_folder(parser: argparse.ArgumentParser) -> None:
 
 def add_workers(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="processes (default: one per core)")
+
+
+def add_prior_and_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prior", metavar="PRIOR", help="the file that mtil fit wrote")
+    parser.add_argument("target", metavar="TARGET", help=DATA_HELP)
+
+
+def check_output(out: Path, inputs: Sequence[str]) -> None:
+    """Before any training."""
+    if out.is_dir():
+        raise ValueError(f"--out must name a file, and {out} is a folder")
+    if out.exists() and any(Path(path).exists() and out.samefile(path) for path in inputs):
+        raise ValueError(f"--out would overwrite the input {out}")
+    require_writable(out.parent)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from mtil_baselines.cli import options
 from mtil_baselines.methods.catalog import BASELINES, make_methods
+from mtil_baselines.report.content import Table
 from mtil_baselines.report.curves import run_figure
 from mtil_baselines.report.figures import save_figure
+from mtil_baselines.report.leaderboard import leaderboard, own_methods
 from mtil_baselines.report.statistics import summarize
 from mtil_baselines.study.backends import open_backend
 from mtil_baselines.study.cost import forecast
@@ -112,19 +114,23 @@ def _plan(arguments: argparse.Namespace) -> Plan:
 def _show(results: Results, plan: Plan, out: Path) -> None:
     scores = results.tables[plan.experiment]
     if results.missing:
-        print(f"Incomplete: {len(scores):,} of the {len(plan.scores):,} scores are in {out}")
+        print(f"Incomplete: {len(scores):,} of the {len(plan.scores) + len(plan.borrowed):,} scores are in {out}")
     if scores.empty:
         return
     table = out / file_name(plan.experiment)
     if copy := write_scores(scores, table):
         print(f"Earlier scores are kept in {copy}")
-    summary = summarize(scores)
+    summary, own = summarize(scores), own_methods(scores) if plan.experiment == MAIN else []
     for grid in plan.grids:
         print(f"{grid.env_id}: {len(grid.seeds)} seeds x {len(grid.targets)} targets x {grid.episodes} episodes")
         rows = summary[summary["env"] == grid.env_id].drop(columns="env")
-        print(rows.to_string(index=False, float_format="{:.2f}".format) if len(rows) else "no scores")
+        boards = [Table("", "", leaderboard(scores[scores["env"] == grid.env_id], name)) for name in own]
+        if shown := [board.plain() for board in boards if len(board.cells)]:
+            print(*shown, sep="\n")
+        else:
+            print(rows.to_string(index=False, float_format="{:.2f}".format) if len(rows) else "no scores")
         if weak := scores.query("env == @grid.env_id and normalized_return.isna()")["target"].unique().tolist():
             print(f"Left out, as their experts are too weak to score: variants {weak}")
     if len(summary):
         save_figure(run_figure(summary), table.with_suffix(".png"))
-    print(f"Low to high is the 95% interval. Wrote {table} and its plot; `mtil report {out}` draws the rest.")
+    print(f"Intervals are at 95%. Wrote {table} and its plot; `mtil report {out}` draws the rest.")

@@ -36,6 +36,9 @@ class Table:
     def text(self) -> pd.DataFrame:
         return self.cells.astype(object).map(cell_text)
 
+    def plain(self) -> str:
+        return str(self.text().to_string(index=False))
+
     def numbers(self) -> pd.DataFrame:
         """For a CSV: a column of intervals becomes three."""
         columns = {}
@@ -43,7 +46,7 @@ class Table:
             if not any(isinstance(cell, Interval) for cell in column):
                 columns[name] = column
                 continue
-            columns[name] = column.map(lambda cell: cell.value if isinstance(cell, Interval) else cell)
+            columns[name] = column.map(lambda cell: getattr(cell, "value", cell or None))
             for end in ("low", "high"):
                 columns[f"{name}: {end}"] = column.map(lambda cell, end=end: getattr(cell, end, None))
         return pd.DataFrame(columns)

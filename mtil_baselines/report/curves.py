@@ -60,7 +60,7 @@ def _by_method(rows: pd.DataFrame, column: str) -> Iterable[tuple[str, pd.DataFr
         yield (f"{method}, {column} = {value}" if several else method).lstrip("_"), line
 
 
-def run_figure(summary: pd.DataFrame) -> Figure:
+def run_figure(summary: pd.DataFrame, columns: int = 5) -> Figure:
     """Whatever one command has run: a panel for each id and M or, with no sources at all, for each id."""
     if not summary["T"].any():
         by_id = summary.assign(stride=summary.get("stride", 1)).groupby("env")
@@ -73,4 +73,4 @@ def run_figure(summary: pd.DataFrame) -> Figure:
         )
         for (env, size), rows in summary.groupby(["env", "M"])
     ]
-    return curves_figure(contents, columns=5)
+    return curves_figure(contents, columns=columns)

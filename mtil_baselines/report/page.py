@@ -12,10 +12,12 @@ from mtil_baselines.report.ablations import ablations_section
 from mtil_baselines.report.answers import answers_section
 from mtil_baselines.report.content import Plot, Section, Table
 from mtil_baselines.report.figures import render, short_name
+from mtil_baselines.report.leaderboard import leaderboard_section, own_methods
 from mtil_baselines.report.main_grid import diversity_section, grid_section
 from mtil_baselines.report.statistics import Interval, summarize
 from mtil_baselines.report.theory import theory_section
 from mtil_baselines.report.view import EnvView
+from mtil_baselines.study.protocol import MAIN
 from mtil_baselines.study.results import Results
 from mtil_baselines.study.scores import to_csv
 from mtil_envs.registry import ENV_IDS
@@ -29,6 +31,9 @@ def write_report(results: Results, out: Path) -> Path:
     views = [EnvView(results, env_id) for env_id in ids]
     builders = answers_section, grid_section, diversity_section, theory_section, ablations_section
     sections = [*(build(views) for build in builders), _all_scores(results)]
+    if MAIN in results.tables:
+        scores = results.tables[MAIN]
+        sections.insert(0 if own_methods(scores) else 1, leaderboard_section(scores))
     missing = [
         f"{experiment}: {short_name(env_id)}, {method}: {lacking:,} of {planned:,} scores are missing"
         for (experiment, env_id, method), (lacking, planned) in sorted(results.missing.items())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.stats import trim_mean
 
 SETTING = ["env", "method", "T", "N", "M"]
 PAIRING = ["seed", "target"]
@@ -67,3 +68,7 @@ def summarize(scores: pd.DataFrame) -> pd.DataFrame:
         for values, group in scores.dropna(subset="normalized_return").groupby(setting)
     ]
     return pd.DataFrame(rows, columns=[*setting, "return", "normalized_return", "low", "high"])
+
+
+def interquartile_mean(values: pd.Series) -> float:
+    return float(trim_mean(values, 0.25))

@@ -87,6 +87,7 @@ def estimates(
     sources = tasks[:count]
     own = np.hstack([source.misfits(network.only_head(head)) for head, source in enumerate(sources)])
     theory = _representation_bound(network, sources) if isinstance(definition.action_space, spaces.Discrete) else {}
+    states = diversity.thinned_states([source.data.observations for source in sources])
 
     rows = {}
     for variant, target in zip(variants[count:], tasks[count:], strict=True):
@@ -97,6 +98,8 @@ def estimates(
             "data_perf": diversity.data_performance([source.mean_reward for source in sources], target.mean_reward),
             "bhattacharyya": diversity.bhattacharyya(own[1], distances),
             "l2_repr_norm": diversity.l2_representation_norm(_encoder(network), _raw_encoder(target.expert)),
+            "ridge_fit": diversity.ridge_fit(network.features(target.data.observations), target.data.actions),
+            "state_overlap": diversity.state_overlap(states, target.data.observations),
             **theory,
             **{
                 name: float(estimate(copy.deepcopy(network), [visible(s.data) for s in sources], visible(target.data)))

@@ -133,7 +133,7 @@ def plan_grid(
     if shared := sorted(set(pool) & set(candidates)):
         raise ValueError(f"variants {shared} are both sources and targets")
     targets = len(candidates) if targets is None else targets
-    source_counts = list(source_counts) or [count for count in preset.source_counts if count <= len(pool)]
+    source_counts = list(source_counts) or [min(count, len(pool)) for count in preset.source_counts]
     strides = sorted({min(stride, family.horizon) for stride in experiment.strides})
     _check_range("T", source_counts, len(pool), "the number of source variants")
     _check_range("N", source_sizes, MAX_TRANSITIONS, "the limit on one set of demonstrations")

@@ -17,10 +17,12 @@ ESTIMATES = {
     "data_perf": "Data Perf.",
     "bhattacharyya": "Bhattacharyya",
     "l2_repr_norm": "L2 Repr. Norm",
+    "ridge_fit": "Ridge fit",
+    "state_overlap": "State overlap",
 }
 
 # A spreadsheet takes these for the start of a formula. An apostrophe in front keeps the cell text.
-_FORMULA_START = r"^(?=[=+\-@\t\r'])"
+_FORMULA_START = r"^(?=[=+\-@\t\n'])"
 
 
 def file_name(experiment: str) -> str:
@@ -30,13 +32,18 @@ def file_name(experiment: str) -> str:
 def to_csv(table: pd.DataFrame, float_format: str | None = None) -> bytes:
     text = table.select_dtypes(exclude="number").columns
     safe = table.copy()
-    safe[text] = table[text].replace(_FORMULA_START, "'", regex=True)
+    # The writer does not quote a lone carriage return, which readers take for the end of a row.
+    safe[text] = table[text].replace("\r", "\n", regex=True).replace(_FORMULA_START, "'", regex=True)
     return str(safe.to_csv(index=False, lineterminator="\n", float_format=float_format)).encode()
 
 
-def write_scores(scores: pd.DataFrame, path: Path, float_format: str | None = None) -> Path | None:
+def scores_csv(scores: pd.DataFrame, float_format: str | None = None) -> bytes:
+    return to_csv(scores.assign(format_version=FORMAT_VERSION), float_format)
+
+
+def write_scores(scores: pd.DataFrame, path: Path) -> Path | None:
     """Write the CSV. If that would lose a row of the file at `path`, it is first copied to a name that is returned."""
-    content = to_csv(scores.assign(format_version=FORMAT_VERSION), float_format)
+    content = scores_csv(scores)
     earlier, copy = path.read_bytes() if path.exists() else b"", None
     if not set(earlier.splitlines()) <= set(content.splitlines()):
         copy = path.with_stem(f"{path.stem}.{hashlib.sha256(earlier).hexdigest()[:8]}")
@@ -47,8 +54,9 @@ def write_scores(scores: pd.DataFrame, path: Path, float_format: str | None = No
 
 def read_scores(path: Path) -> pd.DataFrame:
     # A method may be called "null" or "1".
-    text = dict.fromkeys(("method", "settings"), lambda cell: cell.removeprefix("'"))
-    scores = pd.read_csv(path, converters=text, float_precision="round_trip")
+    text = ["method", "settings"]
+    scores = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
+    scores[text] = scores[text].replace("^'", "", regex=True)
     for version in scores.pop("format_version").unique():
         check_version(path, version, FORMAT_VERSION)
     return scores

@@ -12,22 +12,12 @@ from PIL import Image
 
 import mtil_envs
 from mtil_baselines import extras
-from mtil_baselines.cli.main import main
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "run_mtbc.py"
 SMALL = "--env pendulum -T 1 2 -N 400 -M 100 --seeds 1 --targets 2 --episodes 3 --pretrain-updates 60 --updates 60"
 
 
-def mtil(line, *more):
-    try:
-        return main([*line.split(), *map(str, more)])
-    except SystemExit as stop:
-        return stop.code
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("mtil")  # for its scratch folder
 
 
 def test_the_script_shows_transfer_on_the_cheetah():
@@ -44,16 +34,16 @@ def test_the_script_shows_transfer_on_the_cheetah():
         assert plot.width > 400
 
 
-def test_scores_do_not_depend_on_the_workers_and_earlier_ones_are_kept():
+def test_scores_do_not_depend_on_the_workers_and_earlier_ones_are_kept(mtil):
     assert mtil(f"run {SMALL} --workers 1") == 0
     first = Path("results/scores.csv").read_bytes()
     assert mtil(f"run {SMALL} --workers 2") == 0
     assert [path.read_bytes() for path in Path("results").glob("*.csv")] == [first]
     assert mtil(f"run {SMALL} --workers 1 -M 50") == 0
-    assert Path("results/scores.1.csv").read_bytes() == first
+    assert [path.read_bytes() for path in Path("results").glob("scores.*.csv")] == [first]
 
 
-def test_the_whole_job_through_imitation_gives_the_same_scores():
+def test_the_whole_job_through_imitation_gives_the_same_scores(mtil):
     pytest.importorskip("imitation")
     for trainer in ("compiled", "imitation"):
         assert mtil(f"run {SMALL} --workers 1 --trainer {trainer} --out {trainer}") == 0
@@ -101,7 +91,7 @@ def test_ctrl_c_ends_a_run_and_its_workers():
         ("list Walker", "unknown environment id"),
     ],
 )
-def test_bad_input_names_its_cause_without_a_traceback(line, cause, capsys):
+def test_bad_input_names_its_cause_without_a_traceback(mtil, line, cause, capsys):
     Path("file").touch()
     assert mtil(line) in (1, 2)
     assert cause in capsys.readouterr().err
@@ -115,14 +105,14 @@ def test_bad_input_names_its_cause_without_a_traceback(line, cause, capsys):
         ("demos Pendulum --minari a-v0", "minari"),
     ],
 )
-def test_a_missing_extra_gives_one_line_with_the_install_command(line, extra, monkeypatch, capsys):
+def test_a_missing_extra_gives_one_line_with_the_install_command(mtil, line, extra, monkeypatch, capsys):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     assert mtil(line) == 1
     [message] = capsys.readouterr().err.splitlines()
     assert f'pip install ".[{extra}]"' in message
 
 
-def test_list_shows_parameters_and_experts(capsys):
+def test_list_shows_parameters_and_experts(mtil, capsys):
     assert mtil("list") == 0
     output = " ".join(capsys.readouterr().out.split())
     assert all(env_id in output for env_id in mtil_envs.ENV_IDS)
@@ -130,14 +120,14 @@ def test_list_shows_parameters_and_experts(capsys):
     assert "41 experts" in output
 
 
-def test_demos_writes_what_python_gives():
+def test_demos_writes_what_python_gives(mtil):
     assert mtil("demos CheetahRun --variant 2 -n 30 --seed 4") == 0
     expected = mtil_envs.demonstrations("CheetahRun", 2, 30, seed=4)
     np.testing.assert_equal(vars(mtil_envs.load_demonstrations("CheetahRun-2-n30-seed4.npz")), vars(expected))
 
 
 @pytest.mark.parametrize(("name", "n"), [("CheetahRun", 1100), ("CheetahRunDiscrete", 50), ("FrozenLake", 300)])
-def test_minari_reads_a_data_set_and_its_seeds_replay_it(name, n, tmp_path, monkeypatch):
+def test_minari_reads_a_data_set_and_its_seeds_replay_it(mtil, name, n, tmp_path, monkeypatch):
     minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     assert mtil(f"demos {name} --variant 2 -n {n} --minari mtil/test-v0") == 0
@@ -151,7 +141,7 @@ def test_minari_reads_a_data_set_and_its_seeds_replay_it(name, n, tmp_path, monk
         np.testing.assert_array_equal(replayed, episode.observations)
 
 
-def test_video_records_an_expert_or_a_saved_policy(capsys):
+def test_video_records_an_expert_or_a_saved_policy(mtil, capsys):
     mtil_envs.load_expert("Pendulum", 3).save("policy.npz")
     assert mtil("video Pendulum --variant 3 --steps 10") == 0
     assert mtil("video Pendulum --variant 3 --steps 10 --policy policy.npz --out saved.gif") == 0

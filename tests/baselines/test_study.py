@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 import mtil_envs
-from mtil_baselines.report.statistics import mean_with_interval, summarize
-from mtil_baselines.study import units
-from mtil_baselines.study.protocol import PRESETS, plan_grid, source_order
+from mtil_baselines.report.statistics import Interval, mean_with_interval, summarize
+from mtil_baselines.study.protocol import EXPERIMENTS, PRESETS, Cell, plan_grid, source_order
+from mtil_baselines.study.work import data_set
+from mtil_envs.registry import lookup
 
 
 def test_the_standard_grid_is_the_protocols():
@@ -23,38 +24,31 @@ def test_a_seed_orders_all_the_sources():
     assert (source_order(0)[:4], source_order(1)[:4]) == ([18, 11, 19, 13], [12, 15, 13, 18])
 
 
-class Spy:
-    """Notes what it is shown, spoils it, and acts as the target's expert."""
-
-    def __init__(self):
-        self.seen = []
-
-    def pretrain(self, sources, seed):
-        for data in sources:
-            self.seen.append((len(data), data.rewards, data.episode_seeds, bool(data.observations.any())))
-            data.observations[:] = 0
-
-    def adapt(self, prior, target, seed):
-        self.pretrain([target], seed)
-        return mtil_envs.load_expert("Pendulum", 30)
+def test_subsampling_keeps_every_kth_step_of_the_same_episodes():
+    whole = mtil_envs.demonstrations("Pendulum", 30, 1000)
+    thinned = data_set(lookup("Pendulum"), 30, mtil_envs.load_expert("Pendulum", 30), 50, seed=0, stride=20)
+    assert thinned.episode_ends.tolist() == [10, 20, 30, 40, 50]
+    firsts = set()
+    for kept, rows in zip(thinned.episodes(), whole.episodes(), strict=True):
+        steps = whole.observations[rows]
+        [first] = [k for k in range(20) if np.array_equal(steps[k::20], thinned.observations[kept])]
+        np.testing.assert_array_equal(whole.actions[rows][first::20], thinned.actions[kept])
+        firsts.add(first)
+    assert len(firsts) > 1
 
 
-def test_a_method_sees_fresh_data_without_rewards_and_the_expert_scores_one():
-    spy = Spy()
-    unit = units.Pretraining("mtil/Pendulum-v0", "spy", spy, source_count=2, source_size=300, seed=0, experts=None)
-    first, second = (units.score(unit, units.pretrain(unit), 30, 50, episodes=10) for _ in range(2))
-    assert spy.seen == [(size, None, None, True) for size in (300, 300, 50)] * 2
-    assert first == second
-    assert first["normalized_return"] == pytest.approx(1, abs=1e-3)
+def test_the_target_takes_the_place_of_the_last_source():
+    grid = plan_grid("CartpoleSwingup", PRESETS["standard"], experiment=EXPERIMENTS["target-in-sources"])
+    assert grid.sources(Cell(seed=0, source_count=3, source_size=1, target=33, target_size=1, stride=1)) == (18, 11, 33)
 
 
 def test_the_interval_does_not_treat_a_seeds_targets_as_independent():
     # Two seeds that disagree: a quarter of the resamples hold either one alone, however many targets there are.
-    assert mean_with_interval(np.repeat([[0.0], [1.0]], 50, axis=1)) == (0.5, 0.0, 1.0)
-    assert mean_with_interval(np.repeat([[0.0, 1.0]], 50, axis=0)) == (0.5, 0.0, 1.0)
+    table = pd.DataFrame(np.repeat([[0.0], [1.0]], 50, axis=1))
+    assert mean_with_interval(table.stack()) == mean_with_interval(table.T.stack()) == Interval(0.5, 0.0, 1.0)
 
 
 def test_a_target_that_is_too_weak_to_score_is_left_out():
     scores = pd.DataFrame({"target": [30, 31, 32], "return": [2, 4, 90], "normalized_return": [0.2, 0.4, np.nan]})
-    [row] = summarize(scores.assign(method="bc", T=0, N=0, M=5, seed=0)).to_dict("records")
+    [row] = summarize(scores.assign(env="id", method="bc", T=0, N=0, M=5, seed=0)).to_dict("records")
     assert (row["return"], row["normalized_return"]) == pytest.approx((3, 0.3))

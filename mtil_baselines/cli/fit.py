@@ -1,0 +1,34 @@
+"""Pretrain a baseline on your own demonstrations of several source tasks."""
+
+import argparse
+from pathlib import Path
+
+from mtil_baselines.cli import options
+from mtil_baselines.own_data.prior import METHODS, fit
+from mtil_baselines.study.protocol import PRESETS
+
+NAME = "fit"
+
+
+def _actions(text: str) -> str | int:
+    return int(text) if text.strip().isdecimal() else text.strip().lower()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", metavar="SOURCE", help=f"one per task: {options.DATA_HELP}")
+    add("--out", type=Path, default=Path("prior.npz"), metavar="FILE", help="default: prior.npz")
+    add("--method", type=str.lower, choices=METHODS, default="mtbc", help="default: mtbc")
+    add("--actions", type=_actions, help="continuous, discrete, or how many discrete ones (default: from the data)")
+    add("--updates", type=int, default=PRESETS["standard"].pretrain_updates, help="default: %(default)s")
+    add("--seed", type=int, default=0, help="default: 0")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    options.check_output(arguments.out, arguments.sources)
+    settings = {name: getattr(arguments, name) for name in ("actions", "updates", "seed")}
+    prior = fit(arguments.sources, arguments.method, **settings)
+    prior.save(arguments.out)
+    for name, loss in zip(prior.source_names, prior.source_losses, strict=True):
+        print(f"{name}: loss {loss:.4g}")
+    print(f"Wrote {arguments.out}, with actions in {prior.action_space}")

@@ -1,0 +1,25 @@
+"""Adapt what `mtil fit` wrote to your demonstrations of a target task, and save the policy."""
+
+import argparse
+from pathlib import Path
+
+from mtil_baselines.cli import options
+from mtil_baselines.own_data.prior import load_prior
+from mtil_baselines.study.protocol import PRESETS
+
+NAME = "transfer"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_prior_and_target(parser)
+    add = parser.add_argument
+    add("--out", type=Path, default=Path("policy.npz"), metavar="FILE", help="default: policy.npz")
+    add("--updates", type=int, default=PRESETS["standard"].updates, help="of MTBC's fresh head (default: %(default)s)")
+    add("--seed", type=int, default=0, help="default: 0")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    options.check_output(arguments.out, [arguments.prior, arguments.target])
+    policy = load_prior(arguments.prior).transfer(arguments.target, updates=arguments.updates, seed=arguments.seed)
+    policy.save(arguments.out)
+    print(f"Wrote {arguments.out}")

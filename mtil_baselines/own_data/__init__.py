@@ -1,0 +1,1 @@
+"""Pretraining and transfer on demonstrations that a user brings, with no simulator."""

@@ -1,0 +1,75 @@
+"""Brings several tasks to the same two spaces."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from mtil_baselines.own_data.columns import MAX_WIDTH, Steps
+from mtil_envs.actions import ActionSpace
+from mtil_envs.demos import Demonstrations
+from mtil_envs.family import check_count
+
+Actions = Literal["continuous", "discrete"] | int | None  # a number is that many discrete actions
+
+
+def common_action_space(tasks: Sequence[Steps], actions: Actions) -> ActionSpace:
+    """What the user says, or else what the files state, or else what their actions can only be."""
+    if actions not in ("continuous", "discrete", None):
+        return _discrete(check_count('actions, unless "continuous" or "discrete",', actions, minimum=1))
+    stated = [task for task in tasks if task.action_space is not None]
+    for task in stated:
+        if task.action_space != stated[0].action_space:
+            raise ValueError(
+                f"{task.name} acts in {task.action_space}, and {stated[0].name} in {stated[0].action_space}"
+            )
+    space = stated[0].action_space if stated else None
+    if isinstance(space, spaces.Discrete) and actions != "continuous":
+        return _discrete(int(space.n))
+    if isinstance(space, spaces.Box) and actions != "discrete":
+        return space
+    whole = all(map(_could_be_discrete, tasks))
+    if actions is None and whole != all(task.actions.dtype.kind in "biu" for task in tasks):
+        raise ValueError(
+            f"{tasks[0].name}: the actions are whole numbers that may be continuous or discrete (which is one column "
+            "of integers from 0): say which with --actions, or actions= in Python"
+        )
+    if actions == "discrete" or (actions is None and whole):
+        return _discrete(1 + max(0, *(int(task.actions.max()) for task in tasks)))
+    return spaces.Box(-np.inf, np.inf, tasks[0].actions.shape[1:], np.float32)
+
+
+def _discrete(count: int) -> spaces.Discrete:
+    if count > MAX_WIDTH:
+        raise ValueError(f"there can be at most {MAX_WIDTH} discrete actions, got {count}")
+    return spaces.Discrete(count)
+
+
+def _could_be_discrete(task: Steps) -> bool:
+    return task.actions.shape[1] == 1 and task.actions.min() >= 0 and not (task.actions % 1).any()
+
+
+def as_demonstrations(task: Steps, inputs: int, space: ActionSpace, other: str) -> Demonstrations:
+    """`other` names where the two expected shapes come from."""
+    if task.observations.shape[1] != inputs:
+        raise ValueError(
+            f"{task.name} has observations of {task.observations.shape[1]} numbers, and {other} of {inputs}"
+        )
+    actions: np.ndarray
+    if isinstance(space, spaces.Box):
+        if task.actions.shape[1:] != space.shape:
+            raise ValueError(f"{task.name} has actions of shape {task.actions.shape[1:]}, and {other} of {space.shape}")
+        actions = np.clip(task.actions.astype(np.float32), space.low, space.high)
+    elif not _could_be_discrete(task):
+        raise ValueError(f"{task.name}: discrete actions must be one column of whole numbers from 0")
+    elif task.actions.max() >= space.n:
+        raise ValueError(
+            f"{task.name} has the action {task.actions.max():g}, past the {space.n} in use: fit with --actions COUNT"
+        )
+    else:
+        actions = task.actions[:, 0].astype(np.int64)
+    observation_space = spaces.Box(-np.inf, np.inf, (inputs,), np.float32)
+    # No baseline reads the final observations, and many files have none.
+    finals = task.observations[task.episode_ends - 1]
+    return Demonstrations(task.observations, actions, task.episode_ends, finals, observation_space, space)

@@ -1,0 +1,232 @@
+"""A user's own demonstrations: however they were saved, they give the same steps or a clear refusal."""
+
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mtil_baselines
+import mtil_envs
+from mtil_baselines.own_data.prior import METHODS
+from mtil_baselines.own_data.sources import read_steps
+from mtil_envs import storage
+
+seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
+pytestmark = pytest.mark.usefixtures("mtil")  # for its scratch folder
+
+
+def task(gain, steps=300, discrete=False):
+    observations = np.random.default_rng(steps).uniform(-1, 1, (steps, 2)).astype(np.float32)
+    actions = (observations[:, 0] * gain > 0).astype(int) if discrete else observations[:, :1] * gain
+    return {"observations": observations, "actions": actions}
+
+
+@seeded
+@given(data=st.data(), lengths=st.lists(st.integers(1, 4), min_size=1, max_size=4), discrete=st.booleans())
+def test_every_way_of_saving_gives_the_same_steps(data, lengths, discrete):
+    def one_of(*options):
+        return data.draw(st.sampled_from(options))
+
+    clean, ends = task(0.5, sum(lengths), discrete), np.cumsum(lengths)
+    observations, actions = clean.values()
+    if one_of(False, True):
+        observations = np.insert(observations, ends, 99, axis=0)
+    last = np.isin(np.arange(ends[-1]), ends - 1)
+    arrays = dict(
+        [
+            (one_of("observations", "obs"), np.asarray(observations, one_of("<f4", "<f8", ">f8"), one_of("C", "F"))),
+            (one_of("actions", "acts"), actions.reshape(one_of(-1, (-1, 1)))),
+            one_of(
+                ("episode_ends", ends),
+                ("episode_lengths", np.array(lengths, float)),
+                ("episode_starts", np.roll(last, 1)),
+                ("dones", last),
+                ("timeouts", last[:, None].astype(np.float32)),
+            ),
+            ("infos", np.array([{}])),  # pickled, and never read
+        ]
+    )
+    one_of(np.savez, np.savez_compressed)(
+        "task.npz", **{one_of(str.lower, str.upper, str.title)(name): array for name, array in arrays.items()}
+    )
+    steps = read_steps("task.npz", "")
+    np.testing.assert_array_equal(steps.observations, clean["observations"], strict=True)
+    np.testing.assert_array_equal(steps.actions.ravel(), actions.ravel())
+    assert steps.episode_ends.tolist() == ends.tolist()
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Each format's reader, and a whole file of it."""
+    folder, data = tmp_path_factory.mktemp("formats"), mtil_envs.demonstrations("Pendulum", 0, 5)
+    prior = mtil_baselines.fit([data], updates=1)
+    data.save(folder / "demonstrations")
+    prior.save(folder / "prior")
+    prior.transfer(data, updates=1).save(folder / "policy")
+    np.savez_compressed(folder / "own", **task(1, 5))
+    return {
+        "demonstrations": (lambda path: mtil_envs.load_demonstrations(path).actions, folder / "demonstrations"),
+        "prior": (lambda path: mtil_baselines.load_prior(path).network.arrays(), folder / "prior"),
+        "policy": (lambda path: mtil_envs.load_policy(path).network.arrays(), folder / "policy"),
+        "own": (lambda path: read_steps(path, "").actions, folder / "own.npz"),
+    }
+
+
+@pytest.mark.parametrize("kind", ["demonstrations", "prior", "policy", "own"])
+@seeded
+@given(data=st.data())
+def test_a_damaged_file_is_refused_by_name_or_reads_the_same(stored, kind, data):
+    read, whole = stored[kind]
+    content = bytearray(whole.read_bytes())
+    position = data.draw(st.integers(-min(len(content), 1500), min(len(content), 1500) - 1))
+    if data.draw(st.booleans()):
+        del content[position:]
+    else:
+        content[position] ^= data.draw(st.integers(1, 255))
+    Path("broken.npz").write_bytes(content)
+    try:
+        found = read("broken.npz")
+    except ValueError as error:
+        found = str(error)
+    if isinstance(found, str):
+        assert "broken.npz" in found
+    else:
+        np.testing.assert_equal(found, read(whole))
+
+
+OBS, ACTS = task(1, 6).values()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"obs": OBS, "acts": ACTS[:4]}, "6 observations and 4 actions"),
+        ({"obs": OBS, "acts": ACTS[:5]}, "add episode_ends"),
+        ({"obs": OBS * [1, np.nan], "acts": ACTS}, "observations hold NaN"),
+        ({"obs": OBS, "acts": ACTS.astype(float) * 1e300}, "too large for float32"),
+        ({"obs": OBS[:, :1], "acts": ACTS}, "observations of 1 numbers"),
+        ({"obs": OBS, "acts": OBS}, "actions of shape (2,)"),
+        ({"obs": OBS[:0], "acts": ACTS[:0]}, "it is empty"),
+        ({"obs": OBS.reshape(6, 2, 1), "acts": ACTS}, "must be flat"),
+        ({"obs": OBS.astype(str), "acts": ACTS}, "not numbers"),
+        ({"obs": OBS.astype(object), "acts": ACTS}, "pickle"),
+        ({"states": OBS, "acts": ACTS}, "no array called observations"),
+        ({"obs": OBS, "observations": -OBS, "acts": ACTS}, "which differ"),
+        ({"obs": OBS, "OBS": -OBS, "acts": ACTS}, "two different arrays"),
+        ({"obs": OBS, "acts": ACTS, "episode_ends": [2, 9]}, "do not divide"),
+        ({"obs": OBS, "acts": ACTS, "episode_ends": [2, 6], "episode_lengths": [3, 3]}, "disagree"),
+    ],
+)
+def test_a_wrong_task_is_refused_by_name(mtil, arrays, cause, capsys):
+    np.savez("good.npz", obs=OBS, acts=ACTS)
+    np.savez("bad.npz", **arrays)
+    assert mtil("fit good.npz bad.npz") == 1
+    [message] = capsys.readouterr().err.splitlines()
+    assert "bad.npz" in message
+    assert cause in message
+    assert not Path("prior.npz").exists()
+
+
+class Trap:
+    def __reduce__(self):
+        return Path("ran").touch, ()
+
+
+def test_a_pickle_is_never_run(mtil, capsys):
+    Path("task.pkl").write_bytes(pickle.dumps(Trap()))
+    np.savez("task.npz", obs=np.array([Trap()]), acts=[0])
+    for name in ("task.pkl", "task.npz"):
+        assert mtil(f"fit {name}") == 1
+        assert "pickle" in capsys.readouterr().err
+    assert not Path("ran").exists()
+
+
+def test_a_file_past_the_limit_is_refused_before_it_is_unpacked(monkeypatch):
+    np.savez_compressed("large.npz", obs=np.zeros((2**18, 1)), acts=np.zeros(2**18))
+    monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(zipfile.ZipFile, "open", lambda *_: pytest.fail("it was unpacked"))
+    with pytest.raises(ValueError, match="unpacks to more than 1 MiB"):
+        mtil_baselines.fit(["large.npz"])
+
+
+def test_whole_numbers_stored_as_floats_need_a_word_from_the_user():
+    data = {"obs": OBS, "acts": np.arange(6.0) % 3}
+    with pytest.raises(ValueError, match="may be continuous or discrete"):
+        mtil_baselines.fit([data])
+    spaces = [
+        mtil_baselines.fit([data], actions=kind, updates=1).action_space for kind in ("discrete", 5, "continuous")
+    ]
+    assert spaces == [gym.spaces.Discrete(3), gym.spaces.Discrete(5), gym.spaces.Box(-np.inf, np.inf, (1,))]
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_learns_through_the_commands_what_it_does_in_python(mtil, method, discrete):
+    for name, gain in (("a", 0.4), ("b", 0.6), ("target", 0.55)):
+        np.savez(name, **task(gain, discrete=discrete))
+    assert mtil(f"fit a.npz b.npz --method {method} --updates 500") == 0
+    assert mtil("transfer prior.npz target.npz --updates 2000") == 0
+    assert mtil("diversity prior.npz target.npz") == 0
+    observations, actions = task(0.55, 200, discrete).values()
+    taken = mtil_envs.load_policy("policy.npz")(observations)
+    assert np.abs(taken - actions).mean() < 0.04
+    in_python = mtil_baselines.fit(["a.npz", "b.npz"], method, updates=500).transfer("target.npz", updates=2000)
+    np.testing.assert_array_equal(in_python(observations), taken)
+
+
+def test_diversity_puts_the_nearest_source_first_and_no_input_is_overwritten(mtil, capsys):
+    for name, gain in (("far", -1), ("near", 0.5), ("target", 0.6)):
+        np.savez(name, **task(gain))
+    assert mtil("fit far.npz near.npz --updates 300") == 0
+    assert mtil("diversity prior.npz target.npz") == 0
+    assert [line.split()[-1] for line in capsys.readouterr().out.splitlines()[-2:]] == ["near.npz", "far.npz"]
+    assert mtil("transfer prior.npz target.npz --out target.npz") == 1
+    assert "would overwrite the input" in capsys.readouterr().err
+
+
+NUMPY_ALONE = """
+import numpy as np
+p, x = np.load("policy.npz"), np.load("x.npy")
+np.save("y.npy", np.tanh(np.tanh(x @ p["w1"] + p["b1"]) @ p["w2"] + p["b2"]) @ p["head_w"][0] + p["head_b"][0])
+"""
+
+
+def test_a_policy_runs_with_numpy_alone():
+    policy = mtil_baselines.fit([task(1), task(2)], "embedding", updates=50).transfer(task(3))
+    policy.save("policy.npz")
+    np.save("x.npy", OBS)
+    subprocess.run([sys.executable, "-I", "-c", NUMPY_ALONE], check=True)
+    np.testing.assert_allclose(np.load("y.npy"), policy(OBS), atol=1e-5)
+
+
+def assert_same_steps(source, data):
+    steps = read_steps(source, "")
+    np.testing.assert_array_equal(steps.observations, data.observations)
+    np.testing.assert_array_equal(steps.actions.ravel(), data.actions.ravel())
+    np.testing.assert_array_equal(steps.episode_ends, data.episode_ends)
+
+
+@pytest.mark.parametrize("name", ["Pendulum", "FrozenLake"])
+def test_a_minari_data_set_by_name_folder_or_object(mtil, name, tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    assert mtil(f"demos {name} --variant 2 -n 300 --minari lab/own-v0") == 0
+    for source in ("lab/own-v0", tmp_path / "minari/lab/own-v0", minari.load_dataset("lab/own-v0")):
+        assert_same_steps(source, mtil_envs.demonstrations(name, 2, 300))
+
+
+@pytest.mark.parametrize("name", ["Pendulum", "FrozenLake"])
+def test_imitations_trajectories_in_memory_or_as_it_saves_them(name):
+    serialize = pytest.importorskip("imitation.data.serialize")
+    data = mtil_envs.demonstrations(name, 2, 300)
+    trajectories = mtil_baselines.to_trajectories(data)
+    serialize.save("saved", trajectories)
+    for source in (trajectories, "saved", serialize.load("saved")):
+        assert_same_steps(source, data)

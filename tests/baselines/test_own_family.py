@@ -1,0 +1,79 @@
+"""Experts and runs beyond what is shipped: a lab's own family, and variants past 39."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+
+import mtil_envs
+from mtil_envs import registry
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "puck.py"
+SHORT = "--workers 1 --seeds 1 --pretrain-updates 1000 --updates 2000"
+
+
+@pytest.fixture(autouse=True)
+def forget_own_families():
+    yield
+    while registry.OWN_DEFINITIONS:
+        del gym.registry[registry.OWN_DEFINITIONS.popitem()[0]]
+
+
+@pytest.mark.one_stack
+def test_the_example_runs_as_its_docstring_says(mtil):
+    shutil.copy(EXAMPLE, "puck.py")
+    train, run = (line.removeprefix("mtil ") for line in EXAMPLE.read_text().splitlines() if line.startswith("mtil "))
+    assert mtil(f"{train} --workers 1") == 0
+    assert mtil(f"{run} {SHORT}") == 0
+    scores = pd.read_csv("results/scores.csv")
+    assert set(zip(scores["env"], scores["target"], strict=True)) == {("mtil/Puck-v0", 3), ("mtil/Puck-v0", 4)}
+    assert scores["normalized_return"].mean() > 0.8
+
+
+@pytest.mark.one_stack
+def test_a_new_variant_is_a_target_for_the_shipped_sources(mtil):
+    assert mtil("experts FrozenLake --variants 40 --out experts --workers 1") == 0
+    assert mtil(f"run --env FrozenLake --experts experts --target-variants 40 -T 2 {SHORT}") == 0
+    scores = pd.read_csv("results/scores.csv")
+    assert scores["target"].tolist() == [40, 40]
+    assert scores["normalized_return"].max() > 0.5
+
+
+def test_an_own_id_steps_as_the_labs_environment_does():
+    puck = runpy.run_path(EXAMPLE)["Puck"]
+    ours = gym.make("mtil/Puck-v0", variant=7)
+    theirs = puck(**ours.unwrapped.params)
+    assert 0.1 <= theirs.speed <= 0.4
+    np.testing.assert_array_equal(ours.reset(seed=3)[0], theirs.reset(seed=3)[0])
+    action = np.array([0.5, -1], np.float32)
+    for step in range(1, 51):
+        observation, reward, _, truncated, _ = ours.step(action)
+        np.testing.assert_equal((observation, reward), theirs.step(action)[:2])
+        assert truncated == (step == 50)
+
+
+@pytest.mark.parametrize(
+    ("name", "env_id", "parameters", "cause"),
+    [
+        ("pendulum", "Pendulum-v1", {"g": (9, 10)}, "one of the benchmark's own ids"),
+        ("../up", "Pendulum-v1", {"g": (9, 10)}, "a family's name"),
+        ("Own", "Pendulum-v1", {"g": (10, 9)}, "low < high"),
+        ("Own", "Pendulum-v1", {}, "at least one parameter"),
+        ("Own", "FrozenLake-v1", {"is_slippery": (0, 1)}, "a flat Box"),
+    ],
+)
+def test_a_bad_family_is_refused(name, env_id, parameters, cause):
+    with pytest.raises(ValueError, match=cause):
+        mtil_envs.register_family(name, lambda **params: gym.make(env_id, **params), parameters, horizon=10)
+
+
+def test_an_environment_that_terminates_is_named():
+    env_id = mtil_envs.register_family("Pole", lambda _: gym.make("CartPole-v1"), {"_": (0, 1)}, horizon=99)
+    env = gym.make(env_id)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="the environment terminated"):
+        [env.step(0) for _ in range(99)]
