@@ -1,5 +1,6 @@
 """What a plan will take, from timing a few short fits and episodes of each id on this machine."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -56,6 +57,13 @@ def _seconds(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def _shortened(method: Any, names: Sequence[str]) -> tuple[Any, float]:
+    """The method with those of these budgets that it has cut by one factor, and the factor."""
+    budgets = {name: getattr(method, name) for name in names if hasattr(method, name)}
+    factor = max([_PROBE_UPDATES, *budgets.values()]) / _PROBE_UPDATES
+    return replace(method, **{name: math.ceil(budget / factor) for name, budget in budgets.items()}), factor
+
+
 class _Probe:
     def __init__(self, plan: Plan, grid: Grid) -> None:
         definition, target = lookup(grid.env_id), grid.targets[0]
@@ -70,17 +78,11 @@ class _Probe:
     def fits(self, name: str) -> tuple[float, float]:
         """Seconds of pretraining for each source, and of adapting to one target."""
         if name not in self._fits:
-            method: Any = self._methods[name]
-            budgets = {
-                field: getattr(method, field) for field in ("pretrain_updates", "updates") if hasattr(method, field)
-            }
-            short = replace(method, **dict.fromkeys(budgets, _PROBE_UPDATES))
+            short, pretraining_factor = _shortened(self._methods[name], ["pretrain_updates"])
+            short, adapting_factor = _shortened(short, ["updates", "finetune_updates"])
             sources = [self._data] * _PROBE_TASKS
             short.adapt(short.pretrain(sources, 0), self._data, 0)  # compiles
             pretraining, prior = _seconds(partial(short.pretrain, sources, 0))
             adapting, _ = _seconds(partial(short.adapt, prior, self._data, 0))
-            self._fits[name] = (
-                pretraining / _PROBE_TASKS * budgets.get("pretrain_updates", 0) / _PROBE_UPDATES,
-                adapting * budgets.get("updates", _PROBE_UPDATES) / _PROBE_UPDATES,
-            )
+            self._fits[name] = pretraining / _PROBE_TASKS * pretraining_factor, adapting * adapting_factor
         return self._fits[name]

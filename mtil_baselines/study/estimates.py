@@ -25,7 +25,7 @@ Estimate = Callable[[Network, Sequence[Demonstrations], Demonstrations], float]
 
 
 def code_checksum() -> str:
-    return digest([Path(str(file)).read_text("utf-8") for file in (__file__, bounds.__file__, diversity.__file__)])
+    return digest([Path(str(file)).read_text("utf-8") for file in (__file__, bounds.__file__)])
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def digest(*parts: object) -> str:
 def engine_checksum() -> str:
     """Of our own code that collects data, trains and scores."""
     files = [*Path(mtil_envs.__file__).parent.rglob("*.py"), *_PACKAGE.glob("training/*.py")]
-    files += [_PACKAGE / "study" / "work.py", _PACKAGE / "lake_gap.py"]
+    files += [_PACKAGE / "study" / "work.py", _PACKAGE / "lake_gap.py", _PACKAGE / "diversity.py"]
     return digest(sorted(file.read_text("utf-8") for file in files))
 
 

@@ -1,0 +1,48 @@
+"""The shipped scores are whole, and are what the code gives."""
+
+import pandas as pd
+import pytest
+
+from mtil_baselines import reference_scores
+from mtil_baselines.methods.catalog import BASELINES, make_baseline
+from mtil_baselines.study.scores import COLUMNS, ESTIMATES, KEY
+from mtil_envs import ENV_IDS
+from mtil_envs.registry import lookup
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_every_baseline_has_its_scores_at_todays_settings(env_id):
+    scores, size = reference_scores(env_id), lookup(env_id).dataset_size
+    assert list(scores)[: len(COLUMNS) + len(ESTIMATES)] == [*COLUMNS, *ESTIMATES]
+    assert not scores.duplicated(KEY).any()
+    assert scores["normalized_return"].notna().all()
+    assert set(zip(scores["method"], scores["settings"], strict=True)) == {
+        (name, repr(make_baseline(name))) for name in BASELINES
+    }
+    counts = scores.groupby(["method", "T", "N", "M"]).size()
+    for name in BASELINES:
+        for t, n in [(0, 0)] if name == "bc" else [(t, 8 * size) for t in (1, 4, 16)]:
+            assert counts[name, t, n, size] == counts[name, t, n, size // 10] == 50
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_all_methods_saw_the_same_data(env_id):
+    assert set(reference_scores(env_id).groupby(["T", "N", "M", "seed", "target"])["data_checksum"].nunique()) == {1}
+
+
+def test_what_is_not_shipped_is_named():
+    with pytest.raises(FileNotFoundError, match="--experiment subsampling"):
+        reference_scores("FrozenLake", "subsampling")
+    with pytest.raises(ValueError, match="experiment must be one of"):
+        reference_scores("FrozenLake", "other")
+
+
+@pytest.mark.parametrize("name", ["FrozenLake", "Pendulum"])
+def test_shipped_scores_are_computed_again_from_nothing(mtil, name):
+    assert mtil(f"run --env {name} -T 1 --seeds 1 --targets 2 --workers 1 --method", *BASELINES) == 0
+    both = pd.read_csv("results/scores.csv").merge(reference_scores(name), on=KEY)
+    assert len(both) == 2 * len(BASELINES)
+    gaps = (both["normalized_return_x"] - both["normalized_return_y"]).abs()
+    # Another processor rounds differently, and one episode in ten may then take another course.
+    assert gaps.median() < 0.01
+    assert gaps.max() < 0.15
