@@ -24,7 +24,7 @@ test:
 
 # imitation's own pins: Gymnasium 0.29 and Stable-Baselines3 2.2.
 test-pinned: .venv-pinned/ready
-	$(PYTEST) .venv-pinned/bin/pytest -q -p no:cacheprovider $(ARGS)
+	$(PYTEST) .venv-pinned/bin/pytest -q -p no:cacheprovider -m "not one_stack" $(ARGS)
 
 # The newest Gymnasium and Stable-Baselines3, against the built wheel.
 test-newest: .venv-newest/ready
