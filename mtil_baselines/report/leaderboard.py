@@ -35,6 +35,15 @@ def leaderboard(scores: pd.DataFrame, subject: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["id", "T", "N", "M", "method", "mean", "IQM", f"lead of {subject}"])
 
 
+def _overview(scores: pd.DataFrame) -> pd.DataFrame:
+    """A column of means for each method, at each id's largest T."""
+    largest = scores["T"] == scores.groupby("env")["T"].transform("max")
+    table = leaderboard(scores[largest | (scores["T"] == 0)], "mtbc")
+    means = table.assign(mean=[mean.value for mean in table["mean"]])
+    means = means.pivot(index=["id", "T", "N", "M"], columns="method", values="mean")
+    return means[[name for name in (*BASELINES, *own_methods(scores)) if name in means]].reset_index()
+
+
 def own_methods(scores: pd.DataFrame) -> list[str]:
     return sorted(set(scores["method"]) - set(BASELINES))
 
@@ -51,5 +60,6 @@ def leaderboard_section(scores: pd.DataFrame) -> Section:
             Plot("methods", "Every method against T.", partial(run_figure, summarize(rows), columns=4), bool(own))
         )
         if len(table := leaderboard(rows, "mtbc")):
+            items.append(Table("methods", "Every method's mean at the largest T.", _overview(rows)))
             items.append(Table("leaderboard-mtbc", "MTBC against the others.", table, folded=True))
     return Section("Leaderboard", "Paired on seeds, targets and start states. IQM is the interquartile mean.", items)
