@@ -24,14 +24,14 @@ test:
 
 # imitation's own pins: Gymnasium 0.29 and Stable-Baselines3 2.2.
 test-pinned: .venv-pinned/ready
-	$(PYTEST) .venv-pinned/bin/pytest -q -p no:cacheprovider -m "not one_stack" $(ARGS)
+	$(PYTEST) .venv-pinned/bin/pytest -q -p no:cacheprovider -m "not newest_only" $(ARGS)
 
 # The newest Gymnasium and Stable-Baselines3, against the built wheel.
 test-newest: .venv-newest/ready
 	rm -rf dist
 	.venv-newest/bin/python -m build --wheel --outdir dist >/dev/null
 	.venv-newest/bin/python $(INSTALL) --force-reinstall --no-deps dist/*.whl
-	$(PYTEST) .venv-newest/bin/pytest -q $(ARGS)
+	$(PYTEST) .venv-newest/bin/pytest -q -m "not pinned_only" $(ARGS)
 
 lint: .venv-newest/ready
 	.venv-newest/bin/ruff format --check .

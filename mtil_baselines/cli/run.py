@@ -67,6 +67,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     plan, workers = _plan(arguments), worker_count(arguments.workers)
+    if not arguments.dry_run:
+        require_writable(arguments.out)
     store = Store(arguments.out)
     units = units_to_run(plan.goals(arguments.shard), store)
     if arguments.dry_run:
@@ -78,7 +80,6 @@ def execute(arguments: argparse.Namespace) -> int:
             print(f"That leaves out the training of {', '.join(own)}")
         return 0
 
-    require_writable(arguments.out)
     record = plan.record()
     with open_backend(workers, arguments.scheduler) as backend:
         store.record_run(record)

@@ -39,7 +39,7 @@ def engine_checksum() -> str:
 def fingerprint(value: object) -> str:
     """Of an object's state, its code, and all that this code names. Installed libraries count by name and version."""
     home = value if inspect.isfunction(value) or inspect.isclass(value) else type(value)
-    return _Reader(home.__module__.partition(".")[0]).read(value)
+    return _Reader(str(home.__module__).partition(".")[0]).read(value)
 
 
 class _Reader:

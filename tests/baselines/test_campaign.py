@@ -23,6 +23,7 @@ def records(name, out):
     return ExpertFolder(lookup(name), out).records()
 
 
+@pytest.mark.pinned_only
 def test_a_lake_expert_learns_from_scratch_and_is_then_skipped(tmp_path, capsys):
     assert experts("FrozenLake --variants nominal", tmp_path) == 0
     expert = mtil_envs.load_expert("FrozenLake", folder=tmp_path)
@@ -31,6 +32,7 @@ def test_a_lake_expert_learns_from_scratch_and_is_then_skipped(tmp_path, capsys)
     assert "0 to train" in capsys.readouterr().out
 
 
+@pytest.mark.pinned_only
 def test_a_weak_pendulum_expert_is_marked_and_then_trained_until_it_is_good(tmp_path, capsys):
     assert experts("Pendulum --variants nominal --steps 1", tmp_path) == 1
     assert "below its gate" in capsys.readouterr().out

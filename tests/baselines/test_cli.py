@@ -20,6 +20,7 @@ SMALL = "--env pendulum -T 1 2 -N 400 -M 100 --seeds 1 --targets 2 --episodes 3 
 pytestmark = pytest.mark.usefixtures("mtil")  # for its scratch folder
 
 
+@pytest.mark.pinned_only
 def test_the_script_shows_transfer_on_the_cheetah():
     flags = "-T 1 16 --seeds 1 --targets 3 --out new/folder"
     output = subprocess.run([sys.executable, SCRIPT, *flags.split()], capture_output=True, text=True, check=True)

@@ -4,6 +4,7 @@ import random
 import sys
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +65,7 @@ class Vandal:
 
 
 def test_nothing_leaks_between_targets_or_methods_in_a_process_or_across_workers():
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # a worker cannot import the tests
     setting = SMALL | {"T": [1, 2]}
     here, there = (evaluate(Vandal(), "Pendulum", workers=count, **setting).scores for count in (None, 1))
     pd.testing.assert_frame_equal(here, there)
@@ -153,7 +155,7 @@ def test_the_weights_of_a_torch_module_are_part_of_a_method():
     assert fingerprint(method) != before
 
 
-@pytest.mark.one_stack
+@pytest.mark.newest_only
 def test_the_command_shows_a_leaderboard_and_notices_an_edit(mtil, capsys):
     returns = []
     for source in (METHOD, METHOD.replace(*EDITS[0])):

@@ -222,6 +222,7 @@ def test_a_minari_data_set_by_name_folder_or_object(mtil, name, tmp_path, monkey
         assert_same_steps(source, mtil_envs.demonstrations(name, 2, 300))
 
 
+@pytest.mark.filterwarnings("ignore:keys will default to True:DeprecationWarning")  # imitation's use of jsonpickle
 @pytest.mark.parametrize("name", ["Pendulum", "FrozenLake"])
 def test_imitations_trajectories_in_memory_or_as_it_saves_them(name):
     serialize = pytest.importorskip("imitation.data.serialize")

@@ -3,6 +3,7 @@
 import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import mtil_envs
+from mtil_baselines import evaluate
 from mtil_envs import registry
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "puck.py"
@@ -23,7 +25,7 @@ def forget_own_families():
         del gym.registry[registry.OWN_DEFINITIONS.popitem()[0]]
 
 
-@pytest.mark.one_stack
+@pytest.mark.newest_only
 def test_the_example_runs_as_its_docstring_says(mtil):
     shutil.copy(EXAMPLE, "puck.py")
     train, run = (line.removeprefix("mtil ") for line in EXAMPLE.read_text().splitlines() if line.startswith("mtil "))
@@ -34,13 +36,17 @@ def test_the_example_runs_as_its_docstring_says(mtil):
     assert scores["normalized_return"].mean() > 0.8
 
 
-@pytest.mark.one_stack
+@pytest.mark.newest_only
 def test_a_new_variant_is_a_target_for_the_shipped_sources(mtil):
     assert mtil("experts FrozenLake --variants 40 --out experts --workers 1") == 0
     assert mtil(f"run --env FrozenLake --experts experts --target-variants 40 -T 2 {SHORT}") == 0
     scores = pd.read_csv("results/scores.csv")
     assert scores["target"].tolist() == [40, 40]
-    assert scores["normalized_return"].max() > 0.5
+
+    expert = mtil_envs.load_expert("FrozenLake", 40, folder="experts")
+    copier = SimpleNamespace(pretrain=lambda *_: None, adapt=lambda *_: expert)
+    result = evaluate(copier, "FrozenLake", experts="experts", target_variants=[40], T=1, seeds=1, baselines=[])
+    assert result.scores["normalized_return"].tolist() == [pytest.approx(1)]
 
 
 def test_an_own_id_steps_as_the_labs_environment_does():

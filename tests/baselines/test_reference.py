@@ -40,7 +40,7 @@ def test_what_is_not_shipped_is_named():
         reference_scores("FrozenLake", "other")
 
 
-@pytest.mark.one_stack
+@pytest.mark.newest_only
 @pytest.mark.parametrize("name", ["FrozenLake", "Pendulum"])
 def test_shipped_scores_are_computed_again_from_nothing(mtil, name):
     assert mtil(f"run --env {name} -T 1 --seeds 1 --targets 2 --workers 1 --method", *BASELINES) == 0

@@ -118,7 +118,7 @@ def test_scores_come_back_as_they_were_written(tmp_path_factory, rows):
     pd.testing.assert_frame_equal(read_scores(path), scores.replace("\r", "\n", regex=True), rtol=1e-12, atol=0)
 
 
-@pytest.mark.one_stack
+@pytest.mark.newest_only
 def test_the_shipped_results_make_a_page_that_needs_no_other_file(mtil):
     assert mtil("report") == 0
     page = Path("report/index.html").read_text("utf-8")

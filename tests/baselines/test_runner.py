@@ -19,7 +19,7 @@ from mtil_baselines.cli.main import main
 
 GRID = "run --env Pendulum -T 1 2 -N 400 -M 100 --seeds 2 --targets 3 --episodes 3 --pretrain-updates 999 --updates 999"
 SCORES = 18
-pytestmark = pytest.mark.one_stack
+pytestmark = pytest.mark.newest_only
 
 
 @pytest.fixture(scope="module")

@@ -98,8 +98,8 @@ def test_a_pickle_is_never_run(tmp_path):
     trap = Trap(tmp_path / "sprung")
     (tmp_path / "bare.npz").write_bytes(pickle.dumps(trap))
     np.savez(tmp_path / "inside.npz", w1=np.array(trap))
-    for name in ("bare.npz", "inside.npz"):
-        with pytest.raises(ValueError, match="not an mtil policy file"):
+    for name, cause in (("bare.npz", "is a pickle"), ("inside.npz", "not an mtil policy file")):
+        with pytest.raises(ValueError, match=cause):
             mtil_envs.load_policy(tmp_path / name)
     assert not trap.path.exists()
 

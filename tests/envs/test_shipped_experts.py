@@ -51,6 +51,7 @@ def test_the_records_meet_the_gate(name, kind, gate):
     assert {"nominal": nominal, "median": statistics.median(variants), "worst": min(variants)}[kind] >= gate
 
 
+@pytest.mark.pinned_only
 @pytest.mark.parametrize("name", ["FrozenLake", "Pendulum", "PendulumDiscrete"])
 def test_the_oracle_confirms_each_experts_grade(name):
     for variant, record in ExpertFolder(lookup(name)).records().items():
