@@ -5,15 +5,23 @@ notices changes to the file of the function that it caches.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
 
-kernel = njit(cache=True, fastmath=True, error_model="numpy")
 f32 = np.float32
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8  # Adam, with torch's defaults
 _TINY = 1e-30  # smaller moments become zero: denormal numbers are very slow on some processors
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return njit(cache=True, fastmath=True, error_model="numpy")(function)
+    except RuntimeError:  # neither the package nor the home folder can hold a cache, as in many containers
+        return njit(fastmath=True, error_model="numpy")(function)
 
 
 @kernel

@@ -109,3 +109,8 @@ def test_bad_demonstrations_never_reach_the_compiled_loop(change, cause):
     good = toy(spaces.Discrete(3), 0, 10)
     with pytest.raises(ValueError, match=cause):
         MTBCMethod(1).pretrain([good, replace(good, **change)], seed=0)
+
+
+def test_a_kernel_compiles_where_no_cache_can_be_written():
+    without_a_file = eval("lambda x: 2 * x")
+    assert kernels.kernel(without_a_file)(21) == 42
