@@ -5,15 +5,12 @@ import pytest
 
 from mtil_baselines import reference_scores
 from mtil_baselines.methods.catalog import BASELINES, make_baseline
-from mtil_baselines.study.reference import reference_path
 from mtil_baselines.study.scores import COLUMNS, ESTIMATES, KEY
 from mtil_envs import ENV_IDS
 from mtil_envs.registry import lookup
 
-SHIPPED = [env_id for env_id in ENV_IDS if reference_path(env_id, "main").exists()]
 
-
-@pytest.mark.parametrize("env_id", SHIPPED)
+@pytest.mark.parametrize("env_id", ENV_IDS)
 def test_every_baseline_has_its_scores_at_todays_settings(env_id):
     scores, size = reference_scores(env_id), lookup(env_id).dataset_size
     assert list(scores)[: len(COLUMNS) + len(ESTIMATES)] == [*COLUMNS, *ESTIMATES]
@@ -28,7 +25,7 @@ def test_every_baseline_has_its_scores_at_todays_settings(env_id):
             assert counts[name, t, n, size] == counts[name, t, n, size // 10] == 50
 
 
-@pytest.mark.parametrize("env_id", SHIPPED)
+@pytest.mark.parametrize("env_id", ENV_IDS)
 def test_all_methods_saw_the_same_data(env_id):
     assert set(reference_scores(env_id).groupby(["T", "N", "M", "seed", "target"])["data_checksum"].nunique()) == {1}
 
