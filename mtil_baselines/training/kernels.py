@@ -6,6 +6,7 @@ notices changes to the file of the function that it caches.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ _TINY = 1e-30  # smaller moments become zero: denormal numbers are very slow on 
 
 
 def kernel(function: Callable[..., Any]) -> Any:
+    compiled = partial(njit, function, fastmath=True, error_model="numpy")
     try:
-        return njit(cache=True, fastmath=True, error_model="numpy")(function)
+        return compiled(cache=True)
     except RuntimeError:  # neither the package nor the home folder can hold a cache, as in many containers
-        return njit(fastmath=True, error_model="numpy")(function)
+        return compiled()
 
 
 @kernel
