@@ -6,7 +6,7 @@ from gymnasium import spaces
 from threadpoolctl import threadpool_limits
 
 from mtil_baselines.training.fit import BATCH_SIZE, LEARNING_RATE, Fit, draw_batches
-from mtil_baselines.training.kernels import run_updates
+from mtil_baselines.training.kernels import new_state, run_updates
 from mtil_envs.network import Network
 
 # Task-batches per call: Ctrl-C is noticed between calls, and their row numbers take little memory.
@@ -20,9 +20,10 @@ def _views(flat: np.ndarray, like: list[np.ndarray]) -> tuple[np.ndarray, ...]:
 
 def train(fit: Fit) -> Network:
     start = list(fit.start.arrays().values())
-    state = np.zeros((4, sum(array.size for array in start)), np.float32)
-    state[0] = np.concatenate([array.ravel() for array in start])
-    weights, gradients = _views(state[0], start), _views(state[1], start)
+    size = sum(array.size for array in start)
+    state = new_state(size)
+    state[0, :size] = np.concatenate([array.ravel() for array in start])
+    weights, gradients = _views(state[0, :size], start), _views(state[1, :size], start)
 
     inputs = np.concatenate([task.observations for task in fit.tasks])
     if fit.freeze_encoder:

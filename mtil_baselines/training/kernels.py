@@ -16,6 +16,7 @@ f32 = np.float32
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8  # Adam, with torch's defaults
 _TINY = 1e-30  # smaller moments become zero: denormal numbers are very slow on some processors
+_LINE = 16  # float32 numbers in a cache line
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -24,6 +25,19 @@ def kernel(function: Callable[..., Any]) -> Any:
         return compiled(cache=True)
     except RuntimeError:  # neither the package nor the home folder can hold a cache, as in many containers
         return compiled()
+
+
+@kernel
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """A matrix that starts on a cache line. A 512-bit load that straddles two lines costs two."""
+    buffer = np.zeros(rows * columns + _LINE, f32)
+    first = _LINE - np.int64(buffer.ctypes.data) // 4 % _LINE
+    return buffer[first : first + rows * columns].reshape(rows, columns)
+
+
+def new_state(parameters: int) -> np.ndarray:
+    """Zeros for `run_updates`, padded so that each row starts on a cache line."""
+    return aligned_zeros(4, math.ceil(parameters / _LINE) * _LINE)
 
 
 @kernel
@@ -157,15 +171,16 @@ def run_updates(
     w1_gradient, b1_gradient, w2_gradient, b2_gradient, head_w_gradient, head_b_gradient = gradients
     updates, tasks, size = batches.shape
     _, width, count = head_w.shape
-    encoder_size = state.shape[1] - head_w.size - head_b.size
+    encoder_size = w1.size + b1.size + w2.size + b2.size
+    network_size = encoder_size + head_w.size + head_b.size
     sample_weight = f32(1 / (tasks * size))
 
-    observations = np.empty((size, len(w1)), f32)
-    hidden, hidden_errors = np.empty((size, width), f32), np.empty((size, width), f32)
-    features, feature_errors = np.empty((size, width), f32), np.empty((size, width), f32)
-    errors, head_transposed = np.empty((size, count), f32), np.empty((count, width), f32)
-    w1_scratch = np.empty(w1.shape, f32)
-    w2_scratch, w2_transposed = np.empty(w2.shape, f32), np.empty(w2.shape, f32)
+    observations = aligned_zeros(size, len(w1))
+    hidden, hidden_errors = aligned_zeros(size, width), aligned_zeros(size, width)
+    features, feature_errors = aligned_zeros(size, width), aligned_zeros(size, width)
+    errors, head_transposed = aligned_zeros(size, count), aligned_zeros(count, width)
+    w1_scratch = aligned_zeros(len(w1), width)
+    w2_scratch, w2_transposed = aligned_zeros(width, width), aligned_zeros(width, width)
 
     for update in range(updates):
         if not frozen:
@@ -200,6 +215,6 @@ def run_updates(
             _add_product(observations, hidden_errors, w1_scratch, w1_gradient)
 
         step = updates_done + update + 1
-        _adam(state, encoder_size, state.shape[1], head_l2 / tasks, step, learning_rate)
+        _adam(state, encoder_size, network_size, head_l2 / tasks, step, learning_rate)
         if not frozen:
             _adam(state, 0, encoder_size, 0.0, step, learning_rate)

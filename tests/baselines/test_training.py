@@ -65,6 +65,14 @@ def test_the_compiled_tanh_and_exp_are_accurate_to_float32():
     np.testing.assert_allclose([kernels.exp(power) for power in powers], np.exp(powers.astype(float)), rtol=2e-6)
 
 
+@pytest.mark.parametrize("parameters", [1, 16, 5702])
+def test_each_row_of_the_state_starts_on_a_cache_line(parameters):
+    for state in [kernels.new_state(parameters) for _ in range(20)]:
+        assert state.shape[1] >= parameters
+        assert not state.any()
+        assert [row.ctypes.data % 64 for row in state] == [0] * 4
+
+
 def test_batches_cover_each_task_evenly():
     tasks = [checked_task(np.zeros((n, 5)), np.zeros(n, int), OBSERVATIONS, spaces.Discrete(2)) for n in (1, 4)]
     batches = draw_batches(np.random.default_rng(0), tasks, 100, 128)
