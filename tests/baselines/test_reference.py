@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 from mtil_baselines import reference_scores
-from mtil_baselines.methods.catalog import BASELINES, make_baseline
+from mtil_baselines.methods.catalog import BASELINES, make_baseline, make_methods
+from mtil_baselines.study.protocol import EXPERIMENTS, MAIN, PRESETS
+from mtil_baselines.study.reference import FOLDER, reference_grid, shipped_cells
 from mtil_baselines.study.scores import COLUMNS, ESTIMATES, KEY
 from mtil_envs import ENV_IDS
 from mtil_envs.registry import lookup
@@ -28,6 +30,21 @@ def test_every_baseline_has_its_scores_at_todays_settings(env_id):
 @pytest.mark.parametrize("env_id", ENV_IDS)
 def test_all_methods_saw_the_same_data(env_id):
     assert set(reference_scores(env_id).groupby(["T", "N", "M", "seed", "target"])["data_checksum"].nunique()) == {1}
+
+
+@pytest.mark.parametrize(
+    ("experiment", "name"),
+    [(path.parent.name, path.stem) for path in sorted(FOLDER.glob("*/*.csv")) if path.parent.name != MAIN],
+)
+def test_a_shipped_ablation_has_every_cell_at_todays_settings(experiment, name):
+    definition, grid = EXPERIMENTS[experiment], reference_grid(name, experiment)
+    preset = definition.apply(PRESETS["standard"])
+    methods = make_methods(definition.methods, preset.pretrain_updates, preset.updates)
+    cells = [shipped_cells(grid, experiment, method, repr(methods[method])) for method in methods]
+    scores = reference_scores(name, experiment)
+    assert all(cells)
+    assert len(scores) == sum(map(len, cells))
+    assert scores["normalized_return"].notna().all()
 
 
 def test_what_is_not_shipped_is_named():
