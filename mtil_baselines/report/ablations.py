@@ -80,7 +80,10 @@ def ablations_section(views: Sequence[EnvView]) -> Section:
     )
     items += plots_by_action_kind(views, _bc_size_panel, 12, "BC against the size of its data (also Figure 11)", "M")
     if sizes := [row for row in map(_near_expert_size, views) if row]:
-        caption = f"Table 4, beside the least size tried at which BC's mean normalised return reaches {NEAR_EXPERT}."
+        caption = (
+            f"Table 4, beside the least size tried at which BC's mean normalised return reaches {NEAR_EXPERT}. Every "
+            "size has the same number of updates, so a curve that levels off below that may lack updates, not data."
+        )
         items.append(Table("table-4", caption, pd.DataFrame(sizes)))
     plot(
         14,

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mtil_baselines.report import answers
+from mtil_baselines.report.ablations import ablations_section
 from mtil_baselines.report.correlations import MEAN, correlate, weighted_correlations
 from mtil_baselines.report.page import write_report
 from mtil_baselines.report.view import EnvView
@@ -56,6 +57,25 @@ def test_the_answers_measure_effects_that_are_known():
 @pytest.mark.parametrize(("level", "verdict"), [(0.6, "better"), (0.47, "similar"), (0.4, "worse")])
 def test_the_first_verdict_follows_the_data(level, verdict):
     assert answers.less_target_data(EnvView(grid_of(lambda *_: level), ID))["measured"] == verdict
+
+
+def ablation_table(name, tables):
+    items = ablations_section([EnvView(Results(tables, {ID: (1000, False)}), ID)]).items
+    return next(item for item in items if item.name == name).numbers()
+
+
+@pytest.mark.parametrize(("slope", "size"), [(0.7, "1500"), (0.4, "over 2000")])
+def test_table_4_has_the_least_size_at_which_bc_is_near_the_expert(slope, size):
+    scores = grid_of(lambda *_: 1, bc=lambda m: slope * m).tables["main"]
+    (row,) = ablation_table("table-4", {"bc-size": scores}).to_dict("records")
+    assert (row["least M with 0.9"], row["BC at |D|"]) == (size, pytest.approx(slope))
+
+
+def test_budgets_are_compared_on_the_seeds_that_both_have():
+    short, long = (grid_of(lambda t, n, m, gain=gain: gain * t).tables["main"] for gain in (0.01, 0.03))
+    short.loc[short["seed"] >= 2, "normalized_return"] = 9
+    table = ablation_table("budgets", {"main": short, "budget": long.query("seed < 2 and T in (0, 4)")})
+    np.testing.assert_allclose(table[["main grid", "budget", "difference"]], [[0.5, 0.5, 0], [0.04, 0.12, 0.08]])
 
 
 def test_weighted_correlations_are_scipys_on_repeated_points():
@@ -124,7 +144,6 @@ def test_the_shipped_results_make_a_page_that_needs_no_other_file(mtil):
     page = Path("report/index.html").read_text("utf-8")
     figures, tables = ({path.stem for path in Path("report").glob(files)} for files in ("*/*.png", "*/*.tex"))
     assert page.count("src=") == page.count('src="data:image/png;base64,') == len(figures)
-    assert (
-        figures == {path.stem for path in Path("report").glob("figures/*.pdf")} >= {"figure-2", "theorem-4", "methods"}
-    )
+    assert figures == {path.stem for path in Path("report").glob("figures/*.pdf")}
+    assert figures >= {"figure-2", "figure-10", "figure-13", "figure-16", "theorem-4", "methods"}
     assert tables == {path.stem for path in Path("report").glob("tables/*.csv")} >= {"question-1", "table-1", "table-6"}
