@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mtil_baselines.report.content import Section, Table
-from mtil_baselines.report.correlations import MEAN
+from mtil_baselines.report.correlations import MEAN, correlate
 from mtil_baselines.report.statistics import Interval, difference, mean_with_interval
 from mtil_baselines.report.view import EnvView
 
@@ -76,7 +76,9 @@ def target_against_source_data(view: EnvView) -> dict[str, Any]:
 def predicted_transfer(view: EnvView) -> dict[str, Any]:
     spearman = view.correlations("approx_kl").get((MEAN, "Spearman"))
     verdict = _BY_SIGN[spearman.sign] if isinstance(spearman, Interval) else spearman
-    return {"measured": verdict, "Spearman, mean over T": spearman}
+    largest = view.scores("mtbc", n=8, m=1)
+    at_one_size = correlate(largest, "approx_kl")[MEAN, "Spearman"] if spearman and len(largest) else None
+    return {"measured": verdict, "Spearman, mean over T": spearman, "at N = 8|D| alone": at_one_size}
 
 
 _QUESTIONS: Sequence[tuple[Callable[[EnvView], Mapping[str, Any]], str]] = (
@@ -98,7 +100,7 @@ _QUESTIONS: Sequence[tuple[Callable[[EnvView], Mapping[str, Any]], str]] = (
     (
         predicted_transfer,
         "(iv) Does Approx. KL tell whether transfer will work? Its correlation with the normalised return, within "
-        "each T.",
+        "each T. Over all N, an estimate also earns credit for telling little source data from much.",
     ),
 )
 

@@ -59,6 +59,21 @@ def test_the_first_verdict_follows_the_data(level, verdict):
     assert answers.less_target_data(EnvView(grid_of(lambda *_: level), ID))["measured"] == verdict
 
 
+def test_an_estimate_that_only_tracks_n_shows_as_such():
+    results = grid_of(lambda t, n, m: n)
+    results.tables["main"]["approx_kl"] += results.tables["main"]["N"]
+    verdict, over_all_sizes, at_one_size = answers.predicted_transfer(EnvView(results, ID)).values()
+    # Four blocks of ten ranks, each reversed: the squared rank differences sum to 4 * 330.
+    assert (verdict, over_all_sizes.value) == ("yes", pytest.approx(1 - 6 * 4 * 330 / (40**3 - 40)))
+    assert at_one_size.value == pytest.approx(-1)
+
+
+def test_the_fourth_answer_needs_no_estimates():
+    results = grid_of(lambda *_: 1)
+    results.tables["main"] = results.tables["main"].drop(columns=list(ESTIMATES))
+    assert set(answers.predicted_transfer(EnvView(results, ID)).values()) == {None}
+
+
 def ablation_table(name, tables):
     items = ablations_section([EnvView(Results(tables, {ID: (1000, False)}), ID)]).items
     return next(item for item in items if item.name == name).numbers()
