@@ -6,7 +6,7 @@ import pytest
 from mtil_baselines import reference_scores
 from mtil_baselines.methods.catalog import BASELINES, make_baseline, make_methods
 from mtil_baselines.study.protocol import EXPERIMENTS, MAIN, PRESETS
-from mtil_baselines.study.reference import FOLDER, reference_grid, shipped_cells
+from mtil_baselines.study.reference import FOLDER, reference_grid, reference_results, shipped_cells
 from mtil_baselines.study.scores import COLUMNS, ESTIMATES, KEY
 from mtil_envs import ENV_IDS
 from mtil_envs.registry import lookup
@@ -45,6 +45,10 @@ def test_a_shipped_ablation_has_every_cell_at_todays_settings(experiment, name):
     assert all(cells)
     assert len(scores) == sum(map(len, cells))
     assert scores["normalized_return"].notna().all()
+
+
+def test_no_cell_of_the_main_grid_is_missing():
+    assert not [key for key in reference_results().missing if key[0] == MAIN]
 
 
 def test_what_is_not_shipped_is_named():
