@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mtil_baselines.report.content import Section, Table
-from mtil_baselines.report.correlations import MEAN, correlate
+from mtil_baselines.report.correlations import MEAN
 from mtil_baselines.report.statistics import Interval, difference, mean_with_interval
 from mtil_baselines.report.view import EnvView
 
@@ -76,8 +76,7 @@ def target_against_source_data(view: EnvView) -> dict[str, Any]:
 def predicted_transfer(view: EnvView) -> dict[str, Any]:
     spearman = view.correlations("approx_kl").get((MEAN, "Spearman"))
     verdict = _BY_SIGN[spearman.sign] if isinstance(spearman, Interval) else spearman
-    largest = view.scores("mtbc", n=8, m=1)
-    at_one_size = correlate(largest, "approx_kl")[MEAN, "Spearman"] if spearman and len(largest) else None
+    at_one_size = view.correlations("approx_kl", n=8).get((MEAN, "Spearman"))
     return {"measured": verdict, "Spearman, mean over T": spearman, "at N = 8|D| alone": at_one_size}
 
 

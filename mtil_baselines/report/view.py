@@ -17,7 +17,7 @@ class EnvView:
         self.name = short_name(env_id)
         self.unit, self.discrete = results.envs[env_id]
         self._tables = {name: table[table["env"] == env_id] for name, table in results.tables.items()}
-        self._correlations: dict[str, dict[tuple[int | str, str], Correlation]] = {}
+        self._correlations: dict[tuple[str, float | None], dict[tuple[int | str, str], Correlation]] = {}
 
     def scores(
         self, method: str, t: int | None = None, n: float | None = None, m: float | None = None, experiment: str = MAIN
@@ -50,9 +50,9 @@ class EnvView:
     def source_counts(self) -> list[int]:
         return sorted(set(self.scores("mtbc")["T"]))
 
-    def correlations(self, estimate: str) -> dict[tuple[int | str, str], Correlation]:
-        """Of MTBC at M = |D|, over targets, seeds and N."""
-        if estimate not in self._correlations:
-            rows = self.scores("mtbc", m=1)
-            self._correlations[estimate] = correlate(rows, estimate) if len(rows) and estimate in rows else {}
-        return self._correlations[estimate]
+    def correlations(self, estimate: str, n: float | None = None) -> dict[tuple[int | str, str], Correlation]:
+        """Of MTBC at M = |D|, over targets, seeds and, unless it is given, N."""
+        if (estimate, n) not in self._correlations:
+            rows = self.scores("mtbc", n=n, m=1)
+            self._correlations[estimate, n] = correlate(rows, estimate) if len(rows) and estimate in rows else {}
+        return self._correlations[estimate, n]
