@@ -35,7 +35,7 @@ def _target_in_sources_panel(view: EnvView) -> Panel:
 def _small_sources_panel(view: EnvView) -> Panel:
     sizes = view.multiples(view.scores("mtbc", n=1, experiment="small-sources"), "M")
     lines = {f"N = |D|, M = {m:g}|D|": view.summary("mtbc", 1, m, "small-sources") for m in sizes}
-    return Panel(view.name, lines | {f"N = 8|D|, M = {m:g}|D|": view.summary("mtbc", 8, m) for m in sizes})
+    return Panel(view.name, lines, dashed={f"N = 8|D|, M = {m:g}|D|": view.summary("mtbc", 8, m) for m in sizes})
 
 
 def _near_expert_size(view: EnvView) -> dict[str, Any] | None:

@@ -18,6 +18,7 @@ class Panel:
     title: str
     lines: Mapping[str, pd.DataFrame]
     levels: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # of one row, or none
+    dashed: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # each in the colour of the line at its position
 
 
 def curves_figure(contents: Sequence[Panel], x: str = "T", columns: int = 4) -> Figure:
@@ -27,24 +28,31 @@ def curves_figure(contents: Sequence[Panel], x: str = "T", columns: int = 4) -> 
     colours = {label: f"C{index}" for index, label in enumerate(labels)}
     for axes, panel in zip(all_axes, contents, strict=True):
         _draw(axes, panel, x, colours)
+        expert = axes.axhline(1, color="grey", linestyle=":")
+    expert.set_label("expert")  # in the last panel only, so that it ends the legend
     figure.supylabel("normalised return", fontsize="medium")
     shared_legend(figure)
     return figure
 
 
+def _draw_line(axes: Axes, rows: pd.DataFrame, x: str, style: str, colour: str, label: str) -> None:
+    if len(rows):
+        line = rows.sort_values(x)
+        axes.plot(line[x], line["normalized_return"], style, markersize=4, color=colour, label=label)
+        axes.fill_between(line[x], line["low"], line["high"], color=colour, alpha=0.13, linewidth=0)
+        if len(line) == 1:
+            axes.vlines(line[x], line["low"], line["high"], color=colour)
+
+
 def _draw(axes: Axes, panel: Panel, x: str, colours: Mapping[str, str]) -> None:
     for label, rows in panel.lines.items():
-        if len(rows):
-            line, colour = rows.sort_values(x), colours[label]
-            axes.plot(line[x], line["normalized_return"], "o-", markersize=4, color=colour, label=label)
-            axes.fill_between(line[x], line["low"], line["high"], color=colour, alpha=0.13, linewidth=0)
-            if len(line) == 1:
-                axes.vlines(line[x], line["low"], line["high"], color=colour)
+        _draw_line(axes, rows, x, "o-", colours[label], label)
+    for (label, rows), solid in zip(panel.dashed.items(), panel.lines, strict=False):
+        _draw_line(axes, rows, x, "^--", colours[solid], label)
     for (label, rows), style in zip(panel.levels.items(), _LEVEL_STYLES, strict=False):
         for level in rows.itertuples():
             axes.axhline(level.normalized_return, color="black", linestyle=style, linewidth=1.2, label=label)
             axes.axhspan(level.low, level.high, color="black", alpha=0.07, linewidth=0)
-    axes.axhline(1, color="grey", linestyle=":", label="expert")
     axes.axhline(0, color="grey", linewidth=0.5)
     if ticks := sorted({value for rows in panel.lines.values() for value in rows[x]}):
         axes.set_xscale("log", base=2)
