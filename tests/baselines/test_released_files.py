@@ -1,0 +1,39 @@
+"""Files that a release wrote open whole. They are never written again: a new format version adds a folder.
+
+They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, and `mtil run` on the lake. The shipped
+experts stand for a folder of experts.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtil_baselines import load_prior
+from mtil_envs import load_demonstrations, load_policy
+
+FORMAT_1 = Path(__file__).parents[1] / "released" / "format-1"
+
+
+@pytest.mark.parametrize(
+    ("name", "load"), [("demonstrations", load_demonstrations), ("policy", load_policy), ("prior", load_prior)]
+)
+def test_no_array_is_lost(name, load, tmp_path):
+    load(FORMAT_1 / f"{name}.npz").save(tmp_path / "again.npz")
+    with np.load(FORMAT_1 / f"{name}.npz") as released, np.load(tmp_path / "again.npz") as again:
+        for array in set(released) - {"format_version"}:
+            np.testing.assert_array_equal(again[array], released[array], err_msg=array)
+
+
+def test_the_policy_and_the_prior_still_imitate_the_demonstrations():
+    data = load_demonstrations(FORMAT_1 / "demonstrations.npz")
+    transferred = load_prior(FORMAT_1 / "prior.npz").transfer(data, updates=2000)
+    for policy in (load_policy(FORMAT_1 / "policy.npz"), transferred):
+        assert np.mean((policy(data.observations) - data.actions) ** 2) < 0.2 * data.actions.var()
+
+
+def test_a_folder_of_results_gives_the_scores_that_its_run_wrote(mtil):
+    assert mtil("report --out report", FORMAT_1 / "results") == 0
+    released = pd.read_csv(FORMAT_1 / "results" / "scores.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("report/scores.csv")[released.columns], released)
