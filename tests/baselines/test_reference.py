@@ -47,8 +47,8 @@ def test_a_shipped_ablation_has_every_cell_at_todays_settings(experiment, name):
     assert scores["normalized_return"].notna().all()
 
 
-def test_no_cell_of_the_main_grid_is_missing():
-    assert not [key for key in reference_results().missing if key[0] == MAIN]
+def test_no_cell_of_any_experiment_is_missing():
+    assert reference_results().missing == {}
 
 
 def test_what_is_not_shipped_is_named():

@@ -160,5 +160,5 @@ def test_the_shipped_results_make_a_page_that_needs_no_other_file(mtil):
     figures, tables = ({path.stem for path in Path("report").glob(files)} for files in ("*/*.png", "*/*.tex"))
     assert page.count("src=") == page.count('src="data:image/png;base64,') == len(figures)
     assert figures == {path.stem for path in Path("report").glob("figures/*.pdf")}
-    assert figures >= {"figure-2", "figure-10", "figure-13", "figure-16", "theorem-4", "methods"}
+    assert figures >= {"figure-2", "figure-10", "figure-13", "figure-14", "figure-16", "theorem-4", "methods"}
     assert tables == {path.stem for path in Path("report").glob("tables/*.csv")} >= {"question-1", "table-1", "table-6"}
