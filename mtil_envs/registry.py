@@ -7,17 +7,17 @@ from typing import Any
 import gymnasium as gym
 
 from mtil_envs.definition import Definition
-from mtil_envs.families import DEFINITIONS
+from mtil_envs.families import DEFINITIONS, PAPER_DEFINITIONS
 from mtil_envs.user_code import import_module
 from mtil_envs.wrappers import DiscreteActions
 
-ENV_IDS = tuple(definition.id for definition in DEFINITIONS)
+ENV_IDS = tuple(definition.id for definition in PAPER_DEFINITIONS)
 GYMNASIUM_1 = not gym.__version__.startswith("0.")
 OWN_DEFINITIONS: dict[str, Definition] = {}  # of labs' own families
 
 
 def lookup(env_id: str) -> Definition:
-    """The definition of "mtil/CheetahRun-v0". "CheetahRun" names it too, in any letter case.
+    """The definition of "mtil/CheetahRun-v0". "CheetahRun" names it too, in any letter case, and is always -v0.
 
     "my_module:Name" first imports the module that registers it.
     """
@@ -25,7 +25,7 @@ def lookup(env_id: str) -> Definition:
     if module:
         import_module(module)
     typed, known = name.lower().removeprefix("mtil/"), (*DEFINITIONS, *OWN_DEFINITIONS.values())
-    for definition in known:
+    for definition in sorted(known, key=lambda each: each.version):
         if typed in (definition.name.lower(), definition.folder_name.lower()):
             return definition
     ids = {definition.name.lower(): definition.id for definition in known}
@@ -67,7 +67,7 @@ def register_ids() -> None:
 
 def add(definition: Definition) -> None:
     """A lab's own id. Adding it again replaces it, as when a notebook's cell is run twice."""
-    if definition.id.lower() in map(str.lower, ENV_IDS):
+    if definition.id.lower() in (ours.id.lower() for ours in DEFINITIONS):
         raise ValueError(f"{definition.id} is one of the benchmark's own ids: choose another name")
     OWN_DEFINITIONS[definition.id] = definition
     gym.registry.pop(definition.id, None)

@@ -2,6 +2,8 @@
 
 from mtil_envs.families import cartpole, cheetah, frozen_lake, pendulum, walker
 
-DEFINITIONS = tuple(
+# `ENV_IDS` and "all" mean these for good. A later id joins DEFINITIONS alone.
+PAPER_DEFINITIONS = tuple(
     definition for module in (frozen_lake, pendulum, cartpole, cheetah, walker) for definition in module.DEFINITIONS
 )
+DEFINITIONS = PAPER_DEFINITIONS
