@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from mtil_envs.families.lake_physics import CELLS, DIRECTION, NEIGHBOUR
-from mtil_envs.simulator import Params
+from mtil_envs.spec.simulator import Params
 
 GAMMA = 0.99  # Table 3's
 

@@ -9,8 +9,8 @@ from typing import Any
 import loky
 
 from mtil_envs import registry
-from mtil_envs.definition import Definition
-from mtil_envs.family import check_count
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import check_count
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

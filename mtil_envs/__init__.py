@@ -7,13 +7,13 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", module="glfw")
     import dm_control.mujoco  # noqa: F401
 
-from mtil_envs.demos import Demonstrations, demonstrations, load_demonstrations
-from mtil_envs.experts import Expert, load_expert
-from mtil_envs.network import Network
+from mtil_envs.data.demos import Demonstrations, demonstrations, load_demonstrations
+from mtil_envs.experts.expert import Expert, load_expert
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import Policy, load_policy
 from mtil_envs.own_family import register_family
-from mtil_envs.policy import Policy, load_policy
 from mtil_envs.registry import ENV_IDS, register_ids
-from mtil_envs.simulator import UnstableSimulationError
+from mtil_envs.spec.simulator import UnstableSimulationError
 from mtil_envs.vector import make_vec
 from mtil_envs.wrappers import BangBang, DiscreteActions
 

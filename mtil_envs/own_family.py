@@ -12,10 +12,11 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_envs import registry
-from mtil_envs.definition import Definition
-from mtil_envs.family import Family, Parameter, check_count
-from mtil_envs.recipe import Gates, Recipe, Training, table_3
-from mtil_envs.simulator import OneSlotEnv, Params, Simulator
+from mtil_envs.sim.single import OneSlotEnv
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import Family, Parameter, check_count
+from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
+from mtil_envs.spec.simulator import Params, Simulator
 
 MakeEnv = Callable[..., gym.Env[Any, Any]]
 

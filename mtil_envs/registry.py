@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from mtil_envs.definition import Definition
 from mtil_envs.families import DEFINITIONS, PAPER_DEFINITIONS
+from mtil_envs.spec.definition import Definition
 from mtil_envs.user_code import import_module
 from mtil_envs.wrappers import DiscreteActions
 

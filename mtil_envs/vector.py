@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from mtil_envs.batch import EnvBatch
-from mtil_envs.family import check_count
 from mtil_envs.registry import GYMNASIUM_1, lookup
-from mtil_envs.simulator import Params
+from mtil_envs.sim.batch import EnvBatch
+from mtil_envs.spec.family import check_count
+from mtil_envs.spec.simulator import Params
 
 
 class BatchedEnv(gym.vector.VectorEnv):

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
-from mtil_envs.actions import check_actions
+from mtil_envs.spec.actions import check_actions
 
 MAX_BANG_BANG_ACTUATORS = 16
 

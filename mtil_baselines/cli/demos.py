@@ -6,7 +6,7 @@ from pathlib import Path
 from mtil_baselines import extras
 from mtil_baselines.cli import options
 from mtil_envs import demonstrations
-from mtil_envs.manifest import label
+from mtil_envs.experts.manifest import label
 from mtil_envs.registry import lookup
 from mtil_envs.storage import require_writable
 
@@ -35,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
     data = demonstrations(definition.id, variant, n, arguments.seed, folder=arguments.experts)
     if arguments.minari:
-        from mtil_envs.minari_export import export
+        from mtil_envs.data.minari_export import export
 
         export(data, definition.id, variant, arguments.minari)
     else:

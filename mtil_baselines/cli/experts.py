@@ -6,10 +6,10 @@ from pathlib import Path
 from mtil_baselines import extras
 from mtil_baselines.cli import options
 from mtil_baselines.experts.verify import verify
-from mtil_envs.experts import SHIPPED_VARIANTS
-from mtil_envs.family import check_count
-from mtil_envs.manifest import SHIPPED, label
+from mtil_envs.experts.expert import SHIPPED_VARIANTS
+from mtil_envs.experts.manifest import SHIPPED, label
 from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.spec.family import check_count
 
 NAME = "experts"
 

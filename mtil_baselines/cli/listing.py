@@ -8,9 +8,9 @@ from pathlib import Path
 from gymnasium import spaces
 
 from mtil_baselines.cli import options
-from mtil_envs.definition import Definition
-from mtil_envs.manifest import SHIPPED, ExpertFolder, label
+from mtil_envs.experts.manifest import SHIPPED, ExpertFolder, label
 from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.spec.definition import Definition
 
 NAME = "list"
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from mtil_baselines.cli import options
 from mtil_envs import load_expert, load_policy
-from mtil_envs.manifest import label
+from mtil_envs.data.video import record
+from mtil_envs.experts.manifest import label
 from mtil_envs.registry import lookup
-from mtil_envs.video import record
 
 NAME = "video"
 

@@ -10,11 +10,11 @@ from filelock import FileLock
 from mtil_baselines.experts.lineage import parents
 from mtil_baselines.experts.train import Job, train_expert
 from mtil_baselines.workers import worker_pool
-from mtil_envs.checkpoint import Checkpoint
-from mtil_envs.definition import Definition
-from mtil_envs.manifest import ExpertFolder, Record, in_order, label
-from mtil_envs.recipe import Recipe
+from mtil_envs.experts.checkpoint import Checkpoint
+from mtil_envs.experts.manifest import ExpertFolder, Record, in_order, label
 from mtil_envs.registry import lookup
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.recipe import Recipe
 from mtil_envs.storage import require_writable
 
 

@@ -8,8 +8,8 @@ from scipy.special import entr, softmax
 
 from mtil_baselines.experts.ppo import Round
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import episode_returns, start_seeds
-from mtil_envs.seeds import Purpose
+from mtil_envs.sim.rollout import episode_returns, start_seeds
+from mtil_envs.spec.seeds import Purpose
 
 _DEFINITION = lookup("CheetahRunDiscrete")
 _EPISODES = 10

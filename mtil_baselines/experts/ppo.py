@@ -12,11 +12,11 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from mtil_baselines.experts.reverse_kl import ReverseKLPPO
 from mtil_baselines.experts.vec_env import TrainingEnv
-from mtil_envs.checkpoint import Checkpoint, Critic
-from mtil_envs.definition import Definition
-from mtil_envs.network import HIDDEN, Network
-from mtil_envs.policy import Normalizer, Policy
-from mtil_envs.recipe import Recipe
+from mtil_envs.experts.checkpoint import Checkpoint, Critic
+from mtil_envs.experts.network import HIDDEN, Network
+from mtil_envs.experts.policy import Normalizer, Policy
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.recipe import Recipe
 
 # Statistics that are carried over count as this many samples, which holds them still.
 _SETTLED_COUNT = 1e18

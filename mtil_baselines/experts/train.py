@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 
 from mtil_baselines.experts.ppo import Round
-from mtil_envs.checkpoint import Checkpoint
-from mtil_envs.grading import Examiner, too_weak_to_score
-from mtil_envs.manifest import Record, Stage, checksum, file_content
-from mtil_envs.recipe import Recipe
+from mtil_envs.experts.checkpoint import Checkpoint
+from mtil_envs.experts.grading import Examiner, too_weak_to_score
+from mtil_envs.experts.manifest import Record, Stage, checksum, file_content
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import random_returns
-from mtil_envs.seeds import Purpose, stream_seed
+from mtil_envs.sim.rollout import random_returns
+from mtil_envs.spec.recipe import Recipe
+from mtil_envs.spec.seeds import Purpose, stream_seed
 
 _LIBRARIES = ("stable-baselines3", "torch", "gymnasium", "mujoco", "dm-control", "numpy")
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mtil_baselines.workers import worker_pool
-from mtil_envs.experts import load_expert
-from mtil_envs.manifest import SHIPPED, ExpertFolder
+from mtil_envs.experts.expert import load_expert
+from mtil_envs.experts.manifest import SHIPPED, ExpertFolder
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import episode_returns, start_seeds
+from mtil_envs.sim.rollout import episode_returns, start_seeds
 from mtil_envs.storage import check_version, write_atomically
 
 FORMAT_VERSION = 1

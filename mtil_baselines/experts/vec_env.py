@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from mtil_envs.batch import EnvBatch
-from mtil_envs.definition import Definition
-from mtil_envs.recipe import Recipe
-from mtil_envs.seeds import Purpose, episode_seeds
+from mtil_envs.sim.batch import EnvBatch
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.recipe import Recipe
+from mtil_envs.spec.seeds import Purpose, episode_seeds
 
 
 class TrainingEnv(VecEnv):

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from mtil_baselines.workers import worker_pool
-from mtil_envs.definition import Definition
-from mtil_envs.experts import load_expert
-from mtil_envs.manifest import ExpertFolder
+from mtil_envs.experts.expert import load_expert
+from mtil_envs.experts.manifest import ExpertFolder
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import episode_returns, start_seeds
+from mtil_envs.sim.rollout import episode_returns, start_seeds
+from mtil_envs.spec.definition import Definition
 
 # Another processor gives other episodes, so a drop counts only if it is both large and beyond chance.
 _SHARE_OF_LEAD = 0.02

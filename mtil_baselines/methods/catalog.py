@@ -15,7 +15,7 @@ from mtil_baselines.methods.nearest import Nearest
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.training.trainers import check_trainer
-from mtil_envs.family import check_count
+from mtil_envs.spec.family import check_count
 from mtil_envs.user_code import import_module
 
 BASELINES: dict[str, Any] = {

@@ -15,9 +15,9 @@ from mtil_baselines.diversity import fold_normalizer
 from mtil_baselines.methods.heads import loss_and_gradient, shrunk_head
 from mtil_baselines.methods.pooled import input_scale, pool
 from mtil_baselines.training.trainers import fit_network
-from mtil_envs.demos import Demonstrations
-from mtil_envs.network import Network
-from mtil_envs.policy import Policy
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import Policy
 
 _ITERATIONS = 50
 

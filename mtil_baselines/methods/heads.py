@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from mtil_baselines.diversity import with_ones
-from mtil_envs.demos import Demonstrations
-from mtil_envs.network import Network
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import Network
 
 _ITERATIONS = 200
 

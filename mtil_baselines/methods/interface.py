@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from mtil_envs.definition import Act
-from mtil_envs.demos import Demonstrations
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.spec.definition import Act
 
 
 class Method(Protocol):

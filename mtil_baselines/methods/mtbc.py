@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from mtil_baselines.training.fit import PRETRAINING_L2
 from mtil_baselines.training.trainers import check_trainer, fit_network
-from mtil_envs.demos import Demonstrations
-from mtil_envs.family import check_count
-from mtil_envs.network import Network
-from mtil_envs.policy import Policy
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import Policy
+from mtil_envs.spec.family import check_count
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from mtil_baselines.diversity import mean_loss
 from mtil_baselines.methods.mtbc import OnMultitaskEncoder
-from mtil_envs.demos import Demonstrations
-from mtil_envs.network import Network
-from mtil_envs.policy import Policy
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import Policy
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mtil_baselines.training.trainers import fit_network
-from mtil_envs.demos import Demonstrations
-from mtil_envs.network import Network
-from mtil_envs.policy import Policy
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import Policy
 
 
 def pool(sources: Sequence[Demonstrations]) -> Demonstrations:

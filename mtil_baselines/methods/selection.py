@@ -9,9 +9,9 @@ import numpy as np
 from mtil_baselines.methods.interface import Method, check_method
 from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.selector import best_pooled_sources
-from mtil_envs.definition import Act
-from mtil_envs.demos import Demonstrations
-from mtil_envs.family import check_count
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.spec.definition import Act
+from mtil_envs.spec.family import check_count
 
 Selector = Callable[[Sequence[Demonstrations], Demonstrations, int], Sequence[int]]
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from mtil_baselines.diversity import regression_targets, with_ones
 from mtil_baselines.methods.pooled import input_scale
-from mtil_envs.demos import Demonstrations
+from mtil_envs.data.demos import Demonstrations
 
 _FEATURES = 192
 _RIDGE = 1e-3

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mtil_envs.actions import ActionSpace
+from mtil_envs.spec.actions import ActionSpace
 
 MAX_WIDTH = 4096  # of an observation or an action, and the number of discrete actions
 

@@ -14,11 +14,11 @@ from mtil_baselines.methods.embedding import conditioned
 from mtil_baselines.own_data.sources import read_steps
 from mtil_baselines.own_data.tasks import Actions, as_demonstrations, common_action_space
 from mtil_baselines.study.protocol import PRESETS
-from mtil_envs.actions import ActionSpace, action_space_arrays, read_action_space
-from mtil_envs.demos import Demonstrations
-from mtil_envs.family import check_count
-from mtil_envs.network import Network
-from mtil_envs.policy import Policy
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import Policy
+from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
+from mtil_envs.spec.family import check_count
 from mtil_envs.storage import NpzFormat, PathLike, write_atomically
 
 FORMAT = NpzFormat("mtil prior", version=1)

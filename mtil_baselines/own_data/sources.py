@@ -13,8 +13,8 @@ from gymnasium import spaces
 
 from mtil_baselines import extras
 from mtil_baselines.own_data.columns import NAMES, Steps, steps_of
-from mtil_envs import demos
-from mtil_envs.actions import read_action_space
+from mtil_envs.data import demos
+from mtil_envs.spec.actions import read_action_space
 from mtil_envs.storage import MAX_UNPACKED_BYTES, check_version, read_arrays
 
 _OUR_NAMES = ("format", "format_version", "action_count", "action_low", "action_high")

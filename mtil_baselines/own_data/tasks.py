@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.own_data.columns import MAX_WIDTH, Steps
-from mtil_envs.actions import ActionSpace
-from mtil_envs.demos import Demonstrations
-from mtil_envs.family import check_count
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.spec.actions import ActionSpace
+from mtil_envs.spec.family import check_count
 
 Actions = Literal["continuous", "discrete"] | int | None  # a number is that many discrete actions
 

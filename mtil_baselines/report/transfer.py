@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mtil_envs.experts import load_expert
+from mtil_envs.experts.expert import load_expert
 from mtil_envs.registry import lookup
 
 

@@ -9,7 +9,7 @@ from mtil_baselines.speed.ratios import Comparison, Workload
 from mtil_baselines.training.fit import BATCH_SIZE, LEARNING_RATE
 from mtil_baselines.training.reference import stock_bc
 from mtil_envs import Demonstrations, demonstrations
-from mtil_envs.network import HIDDEN
+from mtil_envs.experts.network import HIDDEN
 
 
 def _compiled_bc(data: Demonstrations, updates: int = 6400) -> Workload:

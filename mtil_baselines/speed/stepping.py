@@ -9,9 +9,9 @@ from shimmy import DmControlCompatibilityV0
 
 from mtil_baselines.speed.ratios import Comparison, Workload
 from mtil_envs import make_vec
-from mtil_envs.batch import EnvBatch
-from mtil_envs.control import ControlSimulator
 from mtil_envs.registry import lookup
+from mtil_envs.sim.batch import EnvBatch
+from mtil_envs.sim.control import ControlSimulator
 
 _SLOTS = 64
 _TASKS = (  # our id, dm_control's names, the target against dm_control, and the steps in one repeat

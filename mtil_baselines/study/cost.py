@@ -13,7 +13,7 @@ import pandas as pd
 from mtil_baselines.study import work
 from mtil_baselines.study.plan import Plan, Unit, own_or_shipped_expert
 from mtil_baselines.study.protocol import Grid
-from mtil_envs.demos import Demonstrations, collect
+from mtil_envs.data.demos import Demonstrations, collect
 from mtil_envs.registry import lookup
 
 _PROBE_UPDATES = 500

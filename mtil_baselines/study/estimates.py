@@ -13,10 +13,10 @@ from mtil_baselines import bounds, diversity
 from mtil_baselines.study.fingerprint import digest
 from mtil_baselines.study.store import place
 from mtil_baselines.study.work import Sealed, visible
-from mtil_envs.definition import Definition
-from mtil_envs.demos import Demonstrations
-from mtil_envs.experts import Expert
-from mtil_envs.network import Network
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.expert import Expert
+from mtil_envs.experts.network import Network
+from mtil_envs.spec.definition import Definition
 
 _DELTA = 0.05
 

@@ -19,10 +19,10 @@ from mtil_baselines.study.fingerprint import digest, engine_checksum, fingerprin
 from mtil_baselines.study.protocol import MAIN, Cell, Grid
 from mtil_baselines.study.reference import shipped_cells
 from mtil_baselines.study.store import FORMAT_VERSION, Kind
-from mtil_envs.definition import Definition
-from mtil_envs.experts import Expert, load_expert
-from mtil_envs.manifest import SHIPPED, ExpertFolder
+from mtil_envs.experts.expert import Expert, load_expert
+from mtil_envs.experts.manifest import SHIPPED, ExpertFolder
 from mtil_envs.registry import lookup
+from mtil_envs.spec.definition import Definition
 
 # For progress and for shards: a source task in pretraining takes about as long as this many scores.
 _SOURCE_WEIGHT = 3

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from mtil_baselines.study.protocol import EXPERIMENTS, MAIN, PRESETS, Cell, Grid, plan_grid
 from mtil_baselines.study.results import Results
 from mtil_baselines.study.scores import read_scores
-from mtil_envs.experts import SOURCE_VARIANTS
+from mtil_envs.experts.expert import SOURCE_VARIANTS
 from mtil_envs.registry import ENV_IDS, lookup
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mtil_baselines.study.fingerprint import digest
-from mtil_envs.demos import load_demonstrations
-from mtil_envs.network import Network
+from mtil_envs.data.demos import load_demonstrations
+from mtil_envs.experts.network import Network
 from mtil_envs.storage import NpzFormat, check_version, write_atomically
 
 FORMAT_VERSION = 1

@@ -13,14 +13,14 @@ import cloudpickle
 import numpy as np
 
 from mtil_baselines.lake_gap import exact_kl_and_gap
-from mtil_envs.definition import Definition
-from mtil_envs.demos import Demonstrations, collect
-from mtil_envs.experts import Expert
+from mtil_envs.data.demos import Demonstrations, collect
+from mtil_envs.experts.expert import Expert
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import Policy
 from mtil_envs.families.lake_physics import CELLS, LakeOracle, encode
-from mtil_envs.network import Network
-from mtil_envs.policy import Policy
-from mtil_envs.rollout import episode_returns, start_seeds
-from mtil_envs.seeds import stream_seed
+from mtil_envs.sim.rollout import episode_returns, start_seeds
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.seeds import stream_seed
 
 
 class Sealed:

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from mtil_baselines.training.fit import BATCH_SIZE, LEARNING_RATE, Fit, draw_batches
 from mtil_baselines.training.kernels import new_state, run_updates
-from mtil_envs.network import Network
+from mtil_envs.experts.network import Network
 
 # Task-batches per call: Ctrl-C is noticed between calls, and their row numbers take little memory.
 _CHUNK = 1024

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from mtil_envs.actions import ActionSpace, check_actions
-from mtil_envs.network import HIDDEN, Network
+from mtil_envs.experts.network import HIDDEN, Network
+from mtil_envs.spec.actions import ActionSpace, check_actions
 
 # Table 5 of the paper.
 BATCH_SIZE = 128

@@ -24,10 +24,10 @@ from mtil_baselines.training.fit import (
     initial_network,
 )
 from mtil_baselines.training.torch_policy import MultiHeadPolicy
-from mtil_envs.actions import ActionSpace
-from mtil_envs.demos import Demonstrations
-from mtil_envs.network import HIDDEN, Network
-from mtil_envs.policy import Policy
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import HIDDEN, Network
+from mtil_envs.experts.policy import Policy
+from mtil_envs.spec.actions import ActionSpace
 
 UPDATES_PER_EPOCH = 100  # Table 5
 

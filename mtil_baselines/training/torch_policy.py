@@ -6,8 +6,8 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
-from mtil_envs.actions import ActionSpace
-from mtil_envs.network import Network
+from mtil_envs.experts.network import Network
+from mtil_envs.spec.actions import ActionSpace
 
 
 class MultiHeadPolicy(BasePolicy):

@@ -6,9 +6,9 @@ import numpy as np
 
 from mtil_baselines import extras
 from mtil_baselines.training.fit import Fit, Trainer, checked_task, initial_network
-from mtil_envs.demos import Demonstrations
-from mtil_envs.network import Network
-from mtil_envs.seeds import stream_seed
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import Network
+from mtil_envs.spec.seeds import stream_seed
 
 TRAINERS = ("compiled", "imitation")
 

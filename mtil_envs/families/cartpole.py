@@ -13,11 +13,11 @@ import mujoco
 import numpy as np
 from dm_control.suite import cartpole
 
-from mtil_envs import control
-from mtil_envs.definition import Definition
-from mtil_envs.family import Family, Parameter
-from mtil_envs.recipe import Gates, Recipe, Training, table_3
-from mtil_envs.simulator import Params
+from mtil_envs.sim import control
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import Family, Parameter
+from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
+from mtil_envs.spec.simulator import Params
 
 
 def _edit(mjcf: control.Mjcf, params: Params) -> None:

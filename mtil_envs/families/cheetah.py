@@ -14,11 +14,11 @@ import mujoco
 import numpy as np
 from dm_control.suite import cheetah
 
-from mtil_envs import control
-from mtil_envs.definition import Definition
-from mtil_envs.family import Family, Parameter
-from mtil_envs.recipe import Gates, Recipe, Training, table_3
-from mtil_envs.simulator import Params
+from mtil_envs.sim import control
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import Family, Parameter
+from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
+from mtil_envs.spec.simulator import Params
 from mtil_envs.wrappers import bang_bang_table
 
 RUN_SPEED = 10.0

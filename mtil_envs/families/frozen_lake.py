@@ -13,11 +13,12 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mtil_envs.definition import Definition
 from mtil_envs.families.lake_physics import CELLS, DIRECTION, NEIGHBOUR, SIDE, LakeOracle, encode
-from mtil_envs.family import Family, Parameter
-from mtil_envs.recipe import Gates, Recipe, Training, table_3
-from mtil_envs.simulator import NumpySimulator, OneSlotEnv, Params
+from mtil_envs.sim.single import OneSlotEnv
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import Family, Parameter
+from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
+from mtil_envs.spec.simulator import NumpySimulator, Params
 
 _CELL_PIXELS = 30
 

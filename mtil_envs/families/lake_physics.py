@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtil_envs.definition import Act, Definition
-from mtil_envs.simulator import Params
+from mtil_envs.spec.definition import Act, Definition
+from mtil_envs.spec.simulator import Params
 
 SIDE = 8
 CELLS = SIDE * SIDE

@@ -14,11 +14,12 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mtil_envs.definition import Definition
 from mtil_envs.families.pendulum_physics import MAX_SPEED, PendulumOracle, swing
-from mtil_envs.family import Family, Parameter
-from mtil_envs.recipe import Gates, Recipe, Training, table_3
-from mtil_envs.simulator import NumpySimulator, OneSlotEnv, Params
+from mtil_envs.sim.single import OneSlotEnv
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import Family, Parameter
+from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
+from mtil_envs.spec.simulator import NumpySimulator, Params
 
 DISCRETE_ACTIONS = np.array([-2, -1, -0.5, -0.25, -0.125, 0, 0.125, 0.25, 0.5, 1, 2], np.float32)[:, None]
 

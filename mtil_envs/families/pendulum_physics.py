@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from mtil_envs.definition import Act, Definition
-from mtil_envs.rollout import episode_returns, random_returns
+from mtil_envs.sim.rollout import episode_returns, random_returns
+from mtil_envs.spec.definition import Act, Definition
 
 MAX_SPEED = 8.0
 _TIME_STEP = 0.05

@@ -9,8 +9,8 @@ import mtil_envs
 from mtil_baselines.experts.ppo import Round, Tanh
 from mtil_baselines.experts.reverse_kl import reverse_kl_objective
 from mtil_baselines.experts.vec_env import TrainingEnv
-from mtil_envs.recipe import Recipe
 from mtil_envs.registry import lookup
+from mtil_envs.spec.recipe import Recipe
 
 TINY = Recipe(steps=512, checks=1, envs=4, rollout_steps=64, minibatch=64, epochs=2)
 

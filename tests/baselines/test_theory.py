@@ -11,10 +11,10 @@ from mtil_baselines import MTBCMethod, bounds, diversity
 from mtil_baselines.lake_gap import exact_kl_and_gap
 from mtil_baselines.study.estimates import estimates
 from mtil_baselines.study.work import Sealed
+from mtil_envs.experts.network import Network
 from mtil_envs.families.lake_physics import RIGHT, STAY
-from mtil_envs.network import Network
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import play
+from mtil_envs.sim.rollout import play
 
 
 def test_the_losses():

@@ -8,7 +8,7 @@ import mtil_envs
 from mtil_baselines import transfer_returns
 from mtil_baselines.experts.transfer import write_transfer_table
 from mtil_baselines.report.transfer import asymmetry
-from mtil_envs.manifest import SHIPPED
+from mtil_envs.experts.manifest import SHIPPED
 
 
 def test_the_shipped_table_is_what_the_code_gives_and_holds_each_experts_own_return(tmp_path):

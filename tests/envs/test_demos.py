@@ -4,8 +4,8 @@ import pytest
 
 import mtil_envs
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import episode_returns, random_returns, start_seeds
-from mtil_envs.seeds import Purpose
+from mtil_envs.sim.rollout import episode_returns, random_returns, start_seeds
+from mtil_envs.spec.seeds import Purpose
 
 CHEETAH = "mtil/CheetahRun-v0"
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import mtil_envs
 from mtil_envs import storage
-from mtil_envs.manifest import SHIPPED
+from mtil_envs.experts.manifest import SHIPPED
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import mtil_envs
+from mtil_envs.experts.grading import Examiner, too_weak_to_score
+from mtil_envs.experts.manifest import ExpertFolder
 from mtil_envs.families.pendulum_physics import PendulumOracle
-from mtil_envs.grading import Examiner, too_weak_to_score
-from mtil_envs.manifest import ExpertFolder
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import episode_returns, random_returns, start_seeds
-from mtil_envs.seeds import Purpose
+from mtil_envs.sim.rollout import episode_returns, random_returns, start_seeds
+from mtil_envs.spec.seeds import Purpose
 
 GATES = {  # nominal, median variant, worst variant
     "FrozenLake": (0.95, 0.95, 0.95),

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtil_envs.actions import check_actions
-from mtil_envs.definition import Definition
+from mtil_envs.spec.actions import check_actions
+from mtil_envs.spec.definition import Definition
 
 
 class EnvBatch:

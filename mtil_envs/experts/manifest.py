@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mtil_envs.checkpoint import Checkpoint, Critic
-from mtil_envs.definition import Definition
-from mtil_envs.simulator import Params
+from mtil_envs.experts.checkpoint import Checkpoint, Critic
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.simulator import Params
 from mtil_envs.storage import check_version, write_atomically
 
 FORMAT_VERSION = 1
-SHIPPED = Path(__file__).parent / "assets" / "experts"
+SHIPPED = Path(__file__).parents[1] / "assets" / "experts"
 
 
 @dataclass(frozen=True)

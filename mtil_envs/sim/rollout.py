@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from gymnasium import spaces
 
-from mtil_envs.batch import EnvBatch
-from mtil_envs.definition import Act, Definition
-from mtil_envs.seeds import Purpose, episode_seeds, stream_seed
+from mtil_envs.sim.batch import EnvBatch
+from mtil_envs.spec.definition import Act, Definition
+from mtil_envs.spec.seeds import Purpose, episode_seeds, stream_seed
 
 Variants = int | None | list[int | None]  # one for all episodes, or one each
 

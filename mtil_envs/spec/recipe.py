@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from mtil_envs.simulator import Params
+from mtil_envs.spec.simulator import Params
 
 
 @dataclass(frozen=True)

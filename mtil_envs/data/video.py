@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from mtil_envs.definition import Definition
-from mtil_envs.family import check_count
-from mtil_envs.policy import Policy
+from mtil_envs.experts.policy import Policy
+from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import check_count
 from mtil_envs.storage import require_writable, write_atomically
 
 _MAX_FPS = 25

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mtil_envs.definition import Act, Definition
-from mtil_envs.rollout import episode_returns, start_seeds
-from mtil_envs.seeds import Purpose
+from mtil_envs.sim.rollout import episode_returns, start_seeds
+from mtil_envs.spec.definition import Act, Definition
+from mtil_envs.spec.seeds import Purpose
 
 
 class Examiner:

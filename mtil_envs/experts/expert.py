@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mtil_envs.manifest import SHIPPED, ExpertFolder
-from mtil_envs.policy import Policy
+from mtil_envs.experts.manifest import SHIPPED, ExpertFolder
+from mtil_envs.experts.policy import Policy
 from mtil_envs.registry import lookup
 from mtil_envs.storage import PathLike
 

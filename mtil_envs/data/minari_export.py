@@ -9,8 +9,8 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_dataset import parse_dataset_id
 
-from mtil_envs.demos import Demonstrations
-from mtil_envs.manifest import label
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.manifest import label
 
 
 def export(data: Demonstrations, env_id: str, variant: int | None, dataset_id: str) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mtil_envs.network import Network
-from mtil_envs.policy import FORMAT, Policy, policy_arrays, read_policy
+from mtil_envs.experts.network import Network
+from mtil_envs.experts.policy import FORMAT, Policy, policy_arrays, read_policy
 
 
 @dataclass(frozen=True, eq=False)

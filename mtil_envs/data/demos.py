@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces
 
-from mtil_envs.actions import ActionSpace, action_space_arrays, read_action_space
-from mtil_envs.definition import Act, Definition
-from mtil_envs.experts import load_expert
-from mtil_envs.family import check_count
+from mtil_envs.experts.expert import load_expert
 from mtil_envs.registry import lookup
-from mtil_envs.rollout import play
-from mtil_envs.seeds import Purpose, episode_seeds
+from mtil_envs.sim.rollout import play
+from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
+from mtil_envs.spec.definition import Act, Definition
+from mtil_envs.spec.family import check_count
+from mtil_envs.spec.seeds import Purpose, episode_seeds
 from mtil_envs.storage import NpzFormat, PathLike, write_atomically
 
 FORMAT = NpzFormat("mtil demonstrations", version=1)

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from mtil_envs.actions import ActionSpace, action_space_arrays, read_action_space
-from mtil_envs.network import Network
+from mtil_envs.experts.network import Network
+from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.storage import Arrays, NpzFormat, PathLike, write_atomically
 
 FORMAT = NpzFormat("mtil policy", version=1)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
-from mtil_envs.actions import ActionSpace
-from mtil_envs.family import Family
-from mtil_envs.recipe import Training
+from mtil_envs.spec.actions import ActionSpace
+from mtil_envs.spec.family import Family
+from mtil_envs.spec.recipe import Training
 
 Act = Callable[[np.ndarray], np.ndarray]
 Grader = Callable[[Act, Sequence[int], np.ndarray], float]

@@ -1,63 +1,21 @@
-"""What a family implements: a batch simulator, and a single Gymnasium environment."""
+"""One task of a family as a Gymnasium environment."""
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from mtil_envs.actions import check_actions
-
-if TYPE_CHECKING:
-    from mtil_envs.family import Family
-
-Params = dict[str, float]
-
-
-class UnstableSimulationError(RuntimeError):
-    """The physics diverged. MuJoCo would otherwise restart the simulation without a word."""
-
-
-class Simulator(ABC):
-    """Many simulations stepped at once. Each slot has its own parameters and its own random stream."""
-
-    @abstractmethod
-    def seed(self, slot: int, seed: int | None) -> None:
-        """Restart a slot's random stream as the single environment's `reset(seed=seed)` does."""
-
-    @abstractmethod
-    def reset(self, slots: np.ndarray) -> None:
-        """Start a new episode in each of `slots`."""
-
-    @abstractmethod
-    def step(self, actions: np.ndarray) -> np.ndarray:
-        """Advance every slot by its checked action, and return the rewards."""
-
-    @abstractmethod
-    def observe(self) -> np.ndarray:
-        """A new float32 array with one row per slot."""
-
-    def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
-        """Move freshly reset slots to states that help an expert explore. Scoring never does this."""
-        raise NotImplementedError(f"{type(self).__name__} has no exploring starts")
-
-
-class NumpySimulator(Simulator):
-    """A simulator whose slots draw from the same generators as Gymnasium's environments."""
-
-    def __init__(self, params: Sequence[Params]) -> None:
-        self.rngs = [np.random.default_rng() for _ in params]
-
-    def seed(self, slot: int, seed: int | None) -> None:
-        self.rngs[slot] = np.random.default_rng(seed)
+from mtil_envs.spec.actions import check_actions
+from mtil_envs.spec.family import Family
+from mtil_envs.spec.simulator import NumpySimulator, Params
 
 
 class FamilyEnv(gym.Env[np.ndarray, Any], ABC):
     """One task of a family. It never ends an episode: the registered time limit truncates it."""
 
-    def __init__(self, family: "Family", params: Params, render_mode: str | None, fps: int) -> None:
+    def __init__(self, family: Family, params: Params, render_mode: str | None, fps: int) -> None:
         if render_mode is not None and not family.render_modes:
             raise ValueError(f"{family.name} does not render through mtil: make its environment yourself")
         if render_mode is not None and render_mode not in family.render_modes:
@@ -109,7 +67,7 @@ class FamilyEnv(gym.Env[np.ndarray, Any], ABC):
 class OneSlotEnv(FamilyEnv):
     """A single environment that is one slot of a simulator."""
 
-    def __init__(self, family: "Family", params: Params, render_mode: str | None, fps: int) -> None:
+    def __init__(self, family: Family, params: Params, render_mode: str | None, fps: int) -> None:
         super().__init__(family, params, render_mode, fps)
         self._simulator = family.make_simulator([params])
 

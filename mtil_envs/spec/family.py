@@ -6,10 +6,12 @@ import numbers
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import gymnasium as gym
 from gymnasium import spaces
 
-from mtil_envs.simulator import FamilyEnv, Params, Simulator
+from mtil_envs.spec.simulator import Params, Simulator
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Family:
     action_space: spaces.Box | spaces.Discrete
     horizon: int
     evaluation_episodes: int
-    make_env: Callable[["Family", Params, str | None], FamilyEnv]
+    make_env: Callable[["Family", Params, str | None], gym.Env[Any, Any]]
     make_simulator: Callable[[Sequence[Params]], Simulator]
     render_modes: tuple[str, ...] = ("rgb_array",)
     draw: Callable[[Sequence[Parameter], Callable[[], float]], Params] = draw_independently

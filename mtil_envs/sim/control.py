@@ -15,9 +15,10 @@ from gymnasium import spaces
 from mujoco.batch import Batch
 from shimmy.dm_control_compatibility import DmControlCompatibilityV0
 
-from mtil_envs.camera import Camera
-from mtil_envs.family import Family, Parameter
-from mtil_envs.simulator import FamilyEnv, Params, Simulator, UnstableSimulationError
+from mtil_envs.sim.camera import Camera
+from mtil_envs.sim.single import FamilyEnv
+from mtil_envs.spec.family import Family, Parameter
+from mtil_envs.spec.simulator import Params, Simulator, UnstableSimulationError
 
 
 class Mjcf:

@@ -1,0 +1,1 @@
+"""Networks that act, and the folders that keep experts."""

@@ -1,0 +1,1 @@
+"""What an id is: its family, actions, recipes and random streams."""

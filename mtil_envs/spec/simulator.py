@@ -1,0 +1,46 @@
+"""What a family implements: many simulations that are stepped at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+Params = dict[str, float]
+
+
+class UnstableSimulationError(RuntimeError):
+    """The physics diverged. MuJoCo would otherwise restart the simulation without a word."""
+
+
+class Simulator(ABC):
+    """Many simulations stepped at once. Each slot has its own parameters and its own random stream."""
+
+    @abstractmethod
+    def seed(self, slot: int, seed: int | None) -> None:
+        """Restart a slot's random stream as the single environment's `reset(seed=seed)` does."""
+
+    @abstractmethod
+    def reset(self, slots: np.ndarray) -> None:
+        """Start a new episode in each of `slots`."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        """Advance every slot by its checked action, and return the rewards."""
+
+    @abstractmethod
+    def observe(self) -> np.ndarray:
+        """A new float32 array with one row per slot."""
+
+    def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
+        """Move freshly reset slots to states that help an expert explore. Scoring never does this."""
+        raise NotImplementedError(f"{type(self).__name__} has no exploring starts")
+
+
+class NumpySimulator(Simulator):
+    """A simulator whose slots draw from the same generators as Gymnasium's environments."""
+
+    def __init__(self, params: Sequence[Params]) -> None:
+        self.rngs = [np.random.default_rng() for _ in params]
+
+    def seed(self, slot: int, seed: int | None) -> None:
+        self.rngs[slot] = np.random.default_rng(seed)
