@@ -3,17 +3,17 @@
 from typing import TYPE_CHECKING, Any
 
 from mtil_baselines import extras
+from mtil_baselines.benchmark.method import Method
+from mtil_baselines.benchmark.reference import reference_scores
 from mtil_baselines.evaluation import Evaluation, evaluate, evaluate_estimate
-from mtil_baselines.experts.transfer import transfer_returns
+from mtil_baselines.expert_training.cross_play import transfer_returns
 from mtil_baselines.methods.bc import BCMethod
-from mtil_baselines.methods.interface import Method
 from mtil_baselines.methods.mtbc import MTBCMethod
-from mtil_baselines.methods.selection import SelectSources
+from mtil_baselines.methods.select_sources import SelectSources
 from mtil_baselines.own_data.prior import Prior, fit, load_prior
-from mtil_baselines.study.reference import reference_scores
 
 if TYPE_CHECKING:
-    from mtil_baselines.training.reference import MTBC, to_trajectories
+    from mtil_baselines.learners.imitation_bc import MTBC, to_trajectories
 
 __all__ = [
     "MTBC",
@@ -37,6 +37,6 @@ def __getattr__(name: str) -> Any:
     if name not in ("MTBC", "to_trajectories"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     extras.require("imitation", f"mtil_baselines.{name}")
-    from mtil_baselines.training import reference
+    from mtil_baselines.learners import imitation_bc
 
-    return getattr(reference, name)
+    return getattr(imitation_bc, name)

@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtil_baselines.benchmark.method import Method, check_method
+from mtil_baselines.benchmark.protocol import MAIN, PRESETS, Grid, Preset, plan_grid
+from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, Results
+from mtil_baselines.benchmark.statistics import Interval
 from mtil_baselines.methods.catalog import BASELINES, make_methods, method_name
-from mtil_baselines.methods.interface import Method, check_method
+from mtil_baselines.paper.correlations import correlate
+from mtil_baselines.paper.estimates import Estimate
 from mtil_baselines.report.content import Table
-from mtil_baselines.report.correlations import correlate
 from mtil_baselines.report.leaderboard import leaderboard
-from mtil_baselines.report.statistics import Interval
-from mtil_baselines.study.backends import InProcess, open_backend
-from mtil_baselines.study.estimates import Estimate
-from mtil_baselines.study.plan import Plan, make_plan
-from mtil_baselines.study.protocol import MAIN, PRESETS, Grid, Preset, plan_grid
-from mtil_baselines.study.results import Results, read_run
-from mtil_baselines.study.run import describe, run_units, units_to_run
-from mtil_baselines.study.scores import COLUMNS, ESTIMATES
-from mtil_baselines.study.store import Store
+from mtil_baselines.runner.backends import InProcess, open_backend
+from mtil_baselines.runner.folders import read_run
+from mtil_baselines.runner.plan import Plan, make_plan
+from mtil_baselines.runner.run import describe, run_units, units_to_run
+from mtil_baselines.runner.store import Store
 from mtil_envs.registry import ENV_IDS, lookup
 from mtil_envs.storage import PathLike, require_writable
 

@@ -5,10 +5,10 @@ import itertools
 import sys
 from importlib.util import find_spec
 
+from speed.ratios import measure
 from threadpoolctl import threadpool_limits
 
 from mtil_baselines import extras
-from mtil_baselines.speed.ratios import measure
 
 
 def main() -> int:
@@ -22,7 +22,7 @@ def main() -> int:
         extras.require("imitation", "the speed benchmark")
     except ImportError as error:
         sys.exit(str(error))
-    from mtil_baselines.speed import learning, stepping
+    from speed import learning, stepping
 
     threadpool_limits(1)
     missed = False

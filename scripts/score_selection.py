@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from mtil_baselines import SelectSources, evaluate, reference_scores
+from mtil_baselines.benchmark.statistics import difference, mean_with_interval, paired
 from mtil_baselines.methods.catalog import make_baseline
 from mtil_baselines.report.content import Table
-from mtil_baselines.report.statistics import difference, mean_with_interval, paired
 from mtil_envs.registry import lookup
 
 

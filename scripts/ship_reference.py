@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from mtil_baselines.benchmark.protocol import EXPERIMENTS, PRESETS
+from mtil_baselines.benchmark.reference import reference_grid, reference_path
+from mtil_baselines.benchmark.scores import KEY, read_scores, scores_csv
 from mtil_baselines.methods.catalog import BASELINES, make_methods
-from mtil_baselines.study.protocol import EXPERIMENTS, PRESETS
-from mtil_baselines.study.reference import reference_grid, reference_path
-from mtil_baselines.study.results import read_folders
-from mtil_baselines.study.scores import KEY, read_scores, scores_csv
+from mtil_baselines.runner.folders import read_folders
 from mtil_envs.storage import write_atomically
 
 

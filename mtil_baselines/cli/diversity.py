@@ -2,9 +2,9 @@
 
 import argparse
 
+from mtil_baselines.benchmark.scores import ESTIMATES
 from mtil_baselines.cli import options
 from mtil_baselines.own_data.prior import load_prior
-from mtil_baselines.study.scores import ESTIMATES
 
 NAME = "diversity"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mtil_baselines import extras
 from mtil_baselines.cli import options
-from mtil_baselines.experts.verify import verify
+from mtil_baselines.expert_training.verify import verify
 from mtil_envs.experts.expert import SHIPPED_VARIANTS
 from mtil_envs.experts.manifest import SHIPPED, label
 from mtil_envs.registry import ENV_IDS, lookup
@@ -44,7 +44,7 @@ def _train(arguments: argparse.Namespace, variants: list[int | None]) -> int:
     if arguments.steps is not None:
         check_count("steps", arguments.steps, minimum=1)
     extras.require("experts", "training experts")
-    from mtil_baselines.experts.campaign import Campaign, Options
+    from mtil_baselines.expert_training.campaign import Campaign, Options
 
     settings = Options(arguments.recipe == "paper", arguments.steps, check_count("seed", arguments.seed))
     campaign = Campaign(definition, variants, arguments.out or Path("experts"), settings)

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
+from mtil_baselines.benchmark.reference import reference_results
+from mtil_baselines.benchmark.scores import file_name, write_scores
 from mtil_baselines.report.page import write_report
-from mtil_baselines.study.reference import reference_results
-from mtil_baselines.study.results import read_folders
-from mtil_baselines.study.scores import file_name, write_scores
+from mtil_baselines.runner.folders import read_folders
 
 NAME = "report"
 

@@ -6,22 +6,22 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, SPLITS, plan_grid
+from mtil_baselines.benchmark.scores import Results, file_name, write_scores
+from mtil_baselines.benchmark.statistics import summarize
 from mtil_baselines.cli import options
+from mtil_baselines.learners.trainers import TRAINERS
 from mtil_baselines.methods.catalog import BASELINES, make_methods
 from mtil_baselines.report.content import Table
 from mtil_baselines.report.curves import run_figure
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.report.leaderboard import leaderboard, own_methods
-from mtil_baselines.report.statistics import summarize
-from mtil_baselines.study.backends import open_backend
-from mtil_baselines.study.cost import forecast
-from mtil_baselines.study.plan import Plan, make_plan
-from mtil_baselines.study.protocol import EXPERIMENTS, MAIN, PRESETS, SPLITS, plan_grid
-from mtil_baselines.study.results import Results, read_run
-from mtil_baselines.study.run import describe, run_units, units_to_run
-from mtil_baselines.study.scores import file_name, write_scores
-from mtil_baselines.study.store import Store
-from mtil_baselines.training.trainers import TRAINERS
+from mtil_baselines.runner.backends import open_backend
+from mtil_baselines.runner.cost import forecast
+from mtil_baselines.runner.folders import read_run
+from mtil_baselines.runner.plan import Plan, make_plan
+from mtil_baselines.runner.run import describe, run_units, units_to_run
+from mtil_baselines.runner.store import Store
 from mtil_baselines.workers import worker_count
 from mtil_envs.registry import lookup
 from mtil_envs.storage import require_writable
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", nargs="+", action="extend", help=f"{', '.join(BASELINES)}, or module:Class (default: bc mtbc)")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     add("--dry-run", action="store_true", help="print the plan and an estimate of its time, and run nothing")
-    add("--trainer", choices=TRAINERS, default=TRAINERS[0], help="imitation is the slow reference")
+    add("--trainer", choices=TRAINERS, default=TRAINERS[0], help="imitation is far slower")
     options.add_experts_folder(parser)
     place = parser.add_mutually_exclusive_group()
     options.add_workers(place)

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from mtil_baselines.benchmark.protocol import PRESETS
 from mtil_baselines.cli import options
 from mtil_baselines.own_data.prior import load_prior
-from mtil_baselines.study.protocol import PRESETS
 
 NAME = "transfer"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mtil_baselines.training.trainers import check_trainer, fit_network
+from mtil_baselines.learners.trainers import check_trainer, fit_network
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.policy import Policy
 from mtil_envs.spec.family import check_count

@@ -5,16 +5,16 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
+from mtil_baselines.benchmark.method import Method, check_method
+from mtil_baselines.learners.trainers import check_trainer
 from mtil_baselines.methods.bc import BCMethod
 from mtil_baselines.methods.embedding import Embedding
-from mtil_baselines.methods.interface import Method, check_method
 from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
-from mtil_baselines.training.trainers import check_trainer
 from mtil_envs.spec.family import check_count
 from mtil_envs.user_code import import_module
 

@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import spaces
 from scipy.optimize import minimize
 
-from mtil_baselines.diversity import fold_normalizer
-from mtil_baselines.methods.heads import loss_and_gradient, shrunk_head
-from mtil_baselines.methods.pooled import input_scale, pool
-from mtil_baselines.training.trainers import fit_network
+from mtil_baselines.learners.heads import loss_and_gradient, shrunk_head
+from mtil_baselines.learners.scaling import fold_normalizer, input_scale
+from mtil_baselines.learners.trainers import fit_network
+from mtil_baselines.methods.pooled import pool
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mtil_baselines.training.fit import PRETRAINING_L2
-from mtil_baselines.training.trainers import check_trainer, fit_network
+from mtil_baselines.learners.fit import PRETRAINING_L2
+from mtil_baselines.learners.trainers import check_trainer, fit_network
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mtil_baselines.diversity import mean_loss
+from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.methods.mtbc import OnMultitaskEncoder
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mtil_baselines.training.trainers import fit_network
+from mtil_baselines.learners.trainers import fit_network
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy
@@ -20,12 +20,6 @@ def pool(sources: Sequence[Demonstrations]) -> Demonstrations:
         episode_ends=np.concatenate([each.episode_ends + start for each, start in zip(sources, starts, strict=False)]),
         final_observations=np.concatenate([source.final_observations for source in sources]),
     )
-
-
-def input_scale(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and standard deviation. The latter is at least a tenth of the range, or a rare one-hot would blow up."""
-    scale = np.maximum(observations.std(axis=0), np.ptp(observations, axis=0) / 10)
-    return observations.mean(axis=0), np.where(np.ptp(observations, axis=0) > 0, scale, 1)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from mtil_baselines.learners.trainers import fit_network
 from mtil_baselines.methods.pooled import Pooled
-from mtil_baselines.training.trainers import fit_network
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mtil_baselines import diversity
+from mtil_baselines.benchmark.protocol import PRESETS
+from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.methods.catalog import BASELINES, make_baseline
 from mtil_baselines.methods.embedding import conditioned
 from mtil_baselines.own_data.sources import read_steps
 from mtil_baselines.own_data.tasks import Actions, as_demonstrations, common_action_space
-from mtil_baselines.study.protocol import PRESETS
+from mtil_baselines.paper import diversity
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy
@@ -75,7 +76,7 @@ def _source_network(network: Network, source: int, data: Demonstrations) -> Netw
 
 
 def _loss(network: Network, source: int, data: Demonstrations) -> float:
-    return diversity.mean_loss(_source_network(network, source, data).outputs(data.observations), data.actions)
+    return mean_loss(_source_network(network, source, data).outputs(data.observations), data.actions)
 
 
 def fit(

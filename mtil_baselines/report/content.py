@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mtil_baselines.report.statistics import Interval
+from mtil_baselines.benchmark.statistics import Interval
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from mtil_baselines.benchmark.statistics import difference, interquartile_mean, mean_with_interval, paired, summarize
 from mtil_baselines.methods.catalog import BASELINES
 from mtil_baselines.report.content import Plot, Section, Table
 from mtil_baselines.report.curves import run_figure
 from mtil_baselines.report.figures import short_name
-from mtil_baselines.report.statistics import difference, interquartile_mean, mean_with_interval, paired, summarize
 
 
 def _settings(scores: pd.DataFrame, subject: str) -> Iterator[tuple[tuple[Any, ...], pd.DataFrame]]:

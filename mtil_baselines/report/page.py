@@ -8,18 +8,17 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from mtil_baselines.report.ablations import ablations_section
-from mtil_baselines.report.answers import answers_section
+from mtil_baselines.benchmark.protocol import MAIN
+from mtil_baselines.benchmark.scores import Results, to_csv
+from mtil_baselines.benchmark.statistics import Interval, summarize
+from mtil_baselines.paper.ablations import ablations_section
+from mtil_baselines.paper.answers import answers_section
+from mtil_baselines.paper.main_grid import diversity_section, grid_section
+from mtil_baselines.paper.theory import theory_section
+from mtil_baselines.paper.view import EnvView
 from mtil_baselines.report.content import Plot, Section, Table
 from mtil_baselines.report.figures import render, short_name
 from mtil_baselines.report.leaderboard import leaderboard_section, own_methods
-from mtil_baselines.report.main_grid import diversity_section, grid_section
-from mtil_baselines.report.statistics import Interval, summarize
-from mtil_baselines.report.theory import theory_section
-from mtil_baselines.report.view import EnvView
-from mtil_baselines.study.protocol import MAIN
-from mtil_baselines.study.results import Results
-from mtil_baselines.study.scores import to_csv
 from mtil_envs.registry import ENV_IDS
 from mtil_envs.storage import require_writable, write_atomically
 

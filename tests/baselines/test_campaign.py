@@ -9,8 +9,8 @@ import pytest
 
 import mtil_envs
 from mtil_baselines.cli.main import main
-from mtil_baselines.experts.lineage import parents
-from mtil_baselines.experts.verify import check_expert
+from mtil_baselines.expert_training.lineage import parents
+from mtil_baselines.expert_training.verify import check_expert
 from mtil_envs.experts.manifest import SHIPPED, ExpertFolder, checksum, file_content
 from mtil_envs.registry import lookup
 

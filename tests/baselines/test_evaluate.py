@@ -12,8 +12,8 @@ from scipy import stats
 
 import mtil_envs
 from mtil_baselines import MTBCMethod, SelectSources, evaluate, evaluate_estimate, reference_scores
-from mtil_baselines.study.fingerprint import fingerprint
-from mtil_baselines.study.protocol import source_order
+from mtil_baselines.benchmark.protocol import source_order
+from mtil_baselines.runner.fingerprint import fingerprint
 
 SMALL = {"T": 2, "N": 300, "M": 50, "seeds": 1, "targets": 2, "baselines": []}
 

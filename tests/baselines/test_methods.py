@@ -8,12 +8,13 @@ from gymnasium import spaces
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from mtil_baselines.learners.fit import initial_network
+from mtil_baselines.learners.heads import shrunk_head
+from mtil_baselines.learners.scaling import input_scale
 from mtil_baselines.methods.catalog import make_baseline
 from mtil_baselines.methods.embedding import conditioned, infer_embedding
-from mtil_baselines.methods.heads import shrunk_head
-from mtil_baselines.methods.pooled import input_scale, pool
-from mtil_baselines.methods.selector import best_pooled_sources
-from mtil_baselines.training.fit import initial_network
+from mtil_baselines.methods.pooled import pool
+from mtil_baselines.methods.select_sources import best_pooled_sources
 from mtil_envs import Demonstrations
 
 BOX = spaces.Box(-9, 9, (2,))

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import mtil_envs
-from mtil_baselines.experts.ppo import Round, Tanh
-from mtil_baselines.experts.reverse_kl import reverse_kl_objective
-from mtil_baselines.experts.vec_env import TrainingEnv
+from mtil_baselines.expert_training.ppo import Round, Tanh
+from mtil_baselines.expert_training.reverse_kl import reverse_kl_objective
+from mtil_baselines.expert_training.vec_env import TrainingEnv
 from mtil_envs.registry import lookup
 from mtil_envs.spec.recipe import Recipe
 

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from mtil_baselines import reference_scores
+from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS
+from mtil_baselines.benchmark.reference import FOLDER, reference_grid, reference_results, shipped_cells
+from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, KEY
 from mtil_baselines.methods.catalog import BASELINES, make_baseline, make_methods
-from mtil_baselines.study.protocol import EXPERIMENTS, MAIN, PRESETS
-from mtil_baselines.study.reference import FOLDER, reference_grid, reference_results, shipped_cells
-from mtil_baselines.study.scores import COLUMNS, ESTIMATES, KEY
 from mtil_envs import ENV_IDS
 from mtil_envs.registry import lookup
 

@@ -9,14 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from mtil_baselines.report import answers
-from mtil_baselines.report.ablations import ablations_section
-from mtil_baselines.report.correlations import MEAN, correlate, weighted_correlations
+from mtil_baselines.benchmark.protocol import PRESETS, plan_grid
+from mtil_baselines.benchmark.scores import ESTIMATES, Results, read_scores, write_scores
+from mtil_baselines.paper import answers
+from mtil_baselines.paper.ablations import ablations_section
+from mtil_baselines.paper.correlations import MEAN, correlate, weighted_correlations
+from mtil_baselines.paper.view import EnvView
 from mtil_baselines.report.page import write_report
-from mtil_baselines.report.view import EnvView
-from mtil_baselines.study.protocol import PRESETS, plan_grid
-from mtil_baselines.study.results import Results
-from mtil_baselines.study.scores import ESTIMATES, read_scores, write_scores
 
 ID = "mtil/Pendulum-v0"
 

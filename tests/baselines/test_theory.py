@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 import mtil_envs
-from mtil_baselines import MTBCMethod, bounds, diversity
-from mtil_baselines.lake_gap import exact_kl_and_gap
-from mtil_baselines.study.estimates import estimates
-from mtil_baselines.study.work import Sealed
+from mtil_baselines import MTBCMethod
+from mtil_baselines.learners.heads import mean_loss
+from mtil_baselines.learners.scaling import fold_normalizer
+from mtil_baselines.paper import bounds, diversity
+from mtil_baselines.paper.estimates import estimates
+from mtil_baselines.paper.lake_gap import exact_kl_and_gap
+from mtil_baselines.runner.work import Sealed
 from mtil_envs.experts.network import Network
 from mtil_envs.families.lake_physics import RIGHT, STAY
 from mtil_envs.registry import lookup
@@ -19,8 +22,8 @@ from mtil_envs.sim.rollout import play
 
 def test_the_losses():
     logits = np.log([[0.5, 0.5], [0.75, 0.25]]) + 7
-    assert diversity.mean_loss(logits, np.array([0, 1])) == pytest.approx(1.5 * math.log(2))
-    assert diversity.mean_loss(np.array([[1.0, 2.0]]), np.array([[0.0, 5.0]])) == 5
+    assert mean_loss(logits, np.array([0, 1])) == pytest.approx(1.5 * math.log(2))
+    assert mean_loss(np.array([[1.0, 2.0]]), np.array([[0.0, 5.0]])) == 5
 
 
 def test_bhattacharyya_is_a_distance_per_sample_to_the_softmax():
@@ -35,7 +38,7 @@ def test_approx_kl_is_asymmetric():
     heads = {"a": np.log([[0.8, 0.2]] * 2), "b": np.log([[0.5, 0.5]] * 2)}
 
     def estimate(source, target):
-        own, other = (diversity.mean_loss(heads[source], actions[task]) for task in (source, target))
+        own, other = (mean_loss(heads[source], actions[task]) for task in (source, target))
         return diversity.approx_kl([own], [other])
 
     assert estimate("a", "b") == pytest.approx(math.log(0.8) / math.log(0.4))
@@ -52,9 +55,7 @@ def test_l2_data_performance_and_the_representation_norm():
 
 
 def test_a_folded_normaliser_changes_no_output():
-    weights, bias = diversity.fold_normalizer(
-        np.array([[2.0], [3.0]]), np.ones(1), np.array([1, 4]), np.array([2, 0.5])
-    )
+    weights, bias = fold_normalizer(np.array([[2.0], [3.0]]), np.ones(1), np.array([1, 4]), np.array([2, 0.5]))
     assert np.array([5, 5]) @ weights + bias == [2 * 2 + 3 * 2 + 1]
 
 

@@ -1,0 +1,73 @@
+"""The reference results that ship in the package: the `standard` preset on the test targets."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from gymnasium import spaces
+
+from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, Cell, Grid, plan_grid
+from mtil_baselines.benchmark.scores import Results, read_scores
+from mtil_envs.experts.expert import SOURCE_VARIANTS
+from mtil_envs.registry import ENV_IDS, lookup
+
+FOLDER = Path(__file__).parents[1] / "assets" / "reference"
+
+
+def reference_path(env_id: str, experiment: str) -> Path:
+    return FOLDER / experiment / f"{lookup(env_id).folder_name}.csv"
+
+
+def reference_grid(env_id: str, experiment: str) -> Grid:
+    definition = EXPERIMENTS[experiment]
+    return plan_grid(env_id, definition.apply(PRESETS["standard"]), experiment=definition)
+
+
+def reference_scores(env_id: str, experiment: str = MAIN) -> pd.DataFrame:
+    """An id's shipped scores, with the columns of `scores.csv`: the main grid, or else the named ablation."""
+    if experiment not in EXPERIMENTS:
+        raise ValueError(f"experiment must be one of {tuple(EXPERIMENTS)}, got {experiment!r}")
+    if not (path := reference_path(env_id, experiment)).exists():
+        command = f"mtil run --env {lookup(env_id).name} --preset standard --experiment {experiment}"
+        raise FileNotFoundError(f"no {experiment} scores are shipped for {env_id}: `{command}` computes them")
+    return read_scores(path)
+
+
+def shipped_cells(grid: Grid, experiment: str, method: str, settings: str) -> dict[Cell, dict[str, Any]]:
+    """A baseline's shipped scores on a grid: all of them, or none."""
+    if grid.source_pool != tuple(SOURCE_VARIANTS) or not reference_path(grid.env_id, experiment).exists():
+        return {}
+    scores = reference_scores(grid.env_id, experiment)
+    scores = scores[
+        (scores["method"] == method) & (scores["settings"] == settings) & (scores["episodes"] == grid.episodes)
+    ]
+    shipped = {
+        Cell(row["seed"], row["T"], row["N"], row["target"], row["M"], row.get("stride", 1)): row
+        for row in scores.to_dict("records")
+    }
+    cells = list(grid.cells(with_sources=method != "bc"))
+    return {cell: shipped[cell] for cell in cells} if shipped.keys() >= set(cells) else {}
+
+
+def reference_results() -> Results:
+    """All that is shipped, and what of the study is not."""
+    shipped: dict[str, list[pd.DataFrame]] = {}
+    missing = {}
+    for experiment, env_id in _planned():
+        counts = {}
+        if reference_path(env_id, experiment).exists():
+            shipped.setdefault(experiment, []).append(scores := reference_scores(env_id, experiment))
+            counts = scores["method"].value_counts().to_dict()
+        for method in EXPERIMENTS[experiment].methods:
+            planned = sum(1 for _ in reference_grid(env_id, experiment).cells(with_sources=method != "bc"))
+            if lacking := planned - counts.get(method, 0):
+                missing[experiment, env_id, method] = lacking, planned
+    envs = {d.id: (d.dataset_size, isinstance(d.action_space, spaces.Discrete)) for d in map(lookup, ENV_IDS)}
+    return Results({name: pd.concat(tables, ignore_index=True) for name, tables in shipped.items()}, envs, missing)
+
+
+def _planned() -> Iterator[tuple[str, str]]:
+    for name, experiment in EXPERIMENTS.items():
+        for env in experiment.envs:
+            yield name, lookup(env).id

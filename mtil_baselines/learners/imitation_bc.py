@@ -1,0 +1,203 @@
+"""MTBC on imitation's stock loop, which the compiled one is tested against. The one module that imports imitation."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from imitation.algorithms.bc import BC
+from imitation.data import rollout, types
+from imitation.util.logger import HierarchicalLogger
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.policies import ActorCriticPolicy
+
+from mtil_baselines.learners.fit import (
+    BATCH_SIZE,
+    LEARNING_RATE,
+    PRETRAINING_L2,
+    Fit,
+    Task,
+    checked_task,
+    draw_batches,
+    initial_network,
+)
+from mtil_baselines.learners.torch_policy import MultiHeadPolicy
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.network import HIDDEN, Network
+from mtil_envs.experts.policy import Policy
+from mtil_envs.spec.actions import ActionSpace
+
+UPDATES_PER_EPOCH = 100  # Table 5
+
+
+def to_trajectories(demonstrations: Demonstrations) -> list[types.Trajectory]:
+    """One of imitation's trajectories per episode, with rewards if there are any. None is terminal."""
+    trajectories = []
+    for rows, final in zip(demonstrations.episodes(), demonstrations.final_observations, strict=True):
+        observations = np.concatenate([demonstrations.observations[rows], final[None]])
+        fields = {"obs": observations, "acts": demonstrations.actions[rows], "infos": None, "terminal": False}
+        if demonstrations.rewards is None:
+            trajectories.append(types.Trajectory(**fields))
+        else:
+            trajectories.append(types.TrajectoryWithRew(**fields, rews=demonstrations.rewards[rows]))
+    return trajectories
+
+
+def _silent_logger() -> HierarchicalLogger:
+    """Without a logger, imitation makes a temporary folder and prints."""
+    return HierarchicalLogger(Logger(None, []), format_strs=[])
+
+
+def stock_bc(data: Demonstrations) -> BC:
+    """imitation's BC with its own policy, loader and loss, at our network's size and our batch size."""
+    both_spaces: dict[str, Any] = {"observation_space": data.observation_space, "action_space": data.action_space}
+    return BC(
+        **both_spaces,
+        rng=np.random.default_rng(0),
+        policy=ActorCriticPolicy(**both_spaces, lr_schedule=lambda _: 0.0, net_arch={"pi": [HIDDEN] * 2, "vf": []}),
+        demonstrations=to_trajectories(data),
+        batch_size=BATCH_SIZE,
+        device="cpu",
+        custom_logger=_silent_logger(),
+    )
+
+
+def _tasks(demonstrations: Any, observation_space: spaces.Box, action_space: ActionSpace) -> list[Task]:
+    if isinstance(demonstrations, types.TransitionsMinimal):
+        return [checked_task(demonstrations.obs, demonstrations.acts, observation_space, action_space)]
+    if isinstance(demonstrations, Demonstrations | Task):
+        return [checked_task(demonstrations.observations, demonstrations.actions, observation_space, action_space)]
+    if isinstance(demonstrations, types.Trajectory):
+        demonstrations = [demonstrations]
+    if not isinstance(demonstrations, Iterable) or isinstance(demonstrations, str | dict | np.ndarray):
+        raise TypeError(f"a task is Transitions, Trajectories or Demonstrations, got {type(demonstrations).__name__}")
+    items = list(demonstrations)
+    if not items:
+        raise ValueError("a task has no demonstrations")
+    if all(isinstance(item, types.Trajectory) for item in items):
+        return _tasks(rollout.flatten_trajectories(items), observation_space, action_space)
+    return [task for item in items for task in _tasks(item, observation_space, action_space)]
+
+
+@dataclass(frozen=True)
+class _Epoch:
+    """imitation's data loader: batches with the tasks along their second axis."""
+
+    tasks: list[Task]
+    batch_size: int
+    rng: np.random.Generator
+
+    def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
+        for _ in range(UPDATES_PER_EPOCH):
+            [batch] = draw_batches(self.rng, self.tasks, 1, self.batch_size)
+            yield {
+                "obs": np.stack([task.observations[rows] for task, rows in zip(self.tasks, batch, strict=True)], 1),
+                "acts": np.stack([task.actions[rows] for task, rows in zip(self.tasks, batch, strict=True)], 1),
+            }
+
+
+class _Metrics:
+    # imitation logs float() of all in __dict__, which warns for a tensor that has a gradient.
+    __slots__ = ("__dict__", "loss")
+
+    def __init__(self, imitation_loss: torch.Tensor, l2_loss: torch.Tensor) -> None:
+        self.loss = imitation_loss + l2_loss
+        self.imitation_loss, self.l2_loss = imitation_loss.detach(), l2_loss.detach()
+
+
+@dataclass(frozen=True)
+class _Loss:
+    head_l2: float
+
+    def __call__(self, policy: MultiHeadPolicy, observations: torch.Tensor, actions: torch.Tensor) -> _Metrics:
+        outputs = policy(observations)
+        if isinstance(policy.action_space, spaces.Discrete):
+            loss = torch.nn.functional.cross_entropy(outputs.flatten(0, 1), actions.flatten())
+        else:
+            loss = torch.nn.functional.mse_loss(outputs, actions)
+        squares = policy.weights["head_w"].square().sum() + policy.weights["head_b"].square().sum()
+        return _Metrics(loss, self.head_l2 * squares / outputs.shape[1])
+
+
+class MTBC(BC):
+    """Multitask behavioural cloning: `train` is the paper's Algorithm 1, and `transfer(...).train` Algorithm 2.
+
+    `demonstrations` is a list with one entry per task: imitation's Transitions, a list of its Trajectories, or
+    mtil's Demonstrations. One such entry on its own is a single task. An update draws `batch_size` samples per
+    task with replacement, and an epoch is 100 updates. `rng` seeds the initial weights and the batches.
+    """
+
+    def __init__(
+        self,
+        *,
+        observation_space: spaces.Box,
+        action_space: ActionSpace,
+        demonstrations: Any,
+        rng: np.random.Generator,
+        batch_size: int = BATCH_SIZE,
+        learning_rate: float = LEARNING_RATE,
+        l2_weight: float = PRETRAINING_L2,
+        custom_logger: HierarchicalLogger | None = None,
+        _start: Network | None = None,
+    ) -> None:
+        if not isinstance(action_space, ActionSpace) or len(action_space.shape or ()) > 1:
+            raise ValueError(f"the action space must be Discrete or a flat Box, got {action_space}")
+        tasks = _tasks(demonstrations, observation_space, action_space)
+        network = _start or initial_network(rng, observation_space, action_space, len(tasks))
+        super().__init__(
+            observation_space=observation_space,
+            action_space=action_space,
+            rng=rng,
+            policy=MultiHeadPolicy(observation_space, action_space, network),
+            batch_size=batch_size,
+            optimizer_kwargs={"lr": learning_rate},
+            device="cpu",
+            custom_logger=custom_logger or _silent_logger(),
+        )
+        self.loss_calculator = _Loss(l2_weight)
+        self.set_demonstrations(tasks)
+
+    def set_demonstrations(self, demonstrations: Any) -> None:
+        tasks = _tasks(demonstrations, self.observation_space, self.action_space)
+        heads = len(self.policy.weights["head_b"])
+        if len(tasks) != heads:
+            raise ValueError(f"expected demonstrations of {heads} task(s), one per head, got {len(tasks)}")
+        self._demo_data_loader = _Epoch(tasks, self.batch_size, self.rng)
+
+    def transfer(self, demonstrations: Any) -> "MTBC":
+        """An untrained learner for one new task: a frozen copy of this encoder, a fresh head, and no L2 term."""
+        fresh = initial_network(self.rng, self.observation_space, self.action_space, heads=1)
+        learner = MTBC(
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            demonstrations=demonstrations,
+            rng=self.rng,
+            batch_size=self.batch_size,
+            learning_rate=self.optimizer.defaults["lr"],
+            l2_weight=0.0,
+            custom_logger=self.logger,
+            _start=self.policy.network().with_heads(fresh),
+        )
+        learner.policy.freeze_encoder()
+        return learner
+
+    def to_policy(self) -> Policy:
+        """The policy in NumPy, with the head of `policy.task`. It saves and loads without torch."""
+        return Policy(self.policy.network().only_head(self.policy.task), self.action_space)
+
+
+def train(fit: Fit) -> Network:
+    learner = MTBC(
+        observation_space=spaces.Box(-np.inf, np.inf, (len(fit.start.w1),)),
+        action_space=fit.action_space,
+        demonstrations=fit.tasks,
+        rng=np.random.default_rng(fit.batch_seed),
+        l2_weight=fit.head_l2,
+        _start=fit.start,
+    )
+    if fit.freeze_encoder:
+        learner.policy.freeze_encoder()
+    learner.train(n_batches=fit.updates, progress_bar=False)
+    return learner.policy.network()

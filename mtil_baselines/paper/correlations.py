@@ -1,0 +1,88 @@
+"""How well an estimate predicts the normalised return, within each number of source tasks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mtil_baselines.benchmark.statistics import Interval, interval, resample
+
+COEFFICIENTS = ("Pearson", "Spearman", "Kendall")
+MEAN = "mean"
+_RESAMPLES = 1000
+
+Correlation = Interval | str  # or why there is none
+
+
+def weighted_correlations(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Pearson, Spearman and Kendall's tau-b, for each row of weights, which counts how often each point is taken."""
+
+    def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        a, b = (v - (weights * v).sum(1, keepdims=True) / weights.sum(1, keepdims=True) for v in (a, b))
+        return (weights * a * b).sum(1) / np.sqrt((weights * a * a).sum(1) * (weights * b * b).sum(1))
+
+    def over_pairs(values: np.ndarray) -> np.ndarray:
+        return ((weights @ values) * weights).sum(1)
+
+    order_x, order_y = np.sign(x - x[:, None]), np.sign(y - y[:, None])
+    with np.errstate(invalid="ignore", divide="ignore"):  # a resample can be constant
+        kendall = over_pairs(order_x * order_y) / np.sqrt(over_pairs(np.abs(order_x)) * over_pairs(np.abs(order_y)))
+        # Points below minus points above is the mid-rank, up to scale.
+        return np.array([pearson(x, y), pearson(weights @ order_x, weights @ order_y), kendall])
+
+
+def correlate(scores: pd.DataFrame, estimate: str) -> dict[tuple[int | str, str], Correlation]:
+    """By T, or `MEAN` over the T that have one, and by coefficient. `scores` holds one id, method and M."""
+    weights = _bootstrap_weights(scores)
+    x, y = scores[estimate].to_numpy(float), scores["normalized_return"].to_numpy(float)
+    by_count: dict[int | str, np.ndarray | str] = {}
+    for count in sorted(set(scores["T"])):
+        rows = (scores["T"].to_numpy() == count) & np.isfinite(x) & np.isfinite(y)
+        if rows.any() and min(np.ptp(x[rows]), np.ptp(y[rows])) > 0:
+            by_count[count] = weighted_correlations(x[rows], y[rows], weights[:, rows])
+        else:
+            by_count[count] = "constant" if rows.any() else "undefined"
+    defined = [each for each in by_count.values() if not isinstance(each, str)]
+    reason = min((each for each in by_count.values() if isinstance(each, str)), default="undefined")
+    by_count[MEAN] = np.mean(defined, axis=0) if defined else reason
+    return {
+        (count, name): each if isinstance(each, str) else interval(each[index, 0], each[index, 1:])
+        for count, each in by_count.items()
+        for index, name in enumerate(COEFFICIENTS)
+    }
+
+
+def _bootstrap_weights(scores: pd.DataFrame) -> np.ndarray:
+    """A row of ones, then a row for each resample of seeds and targets."""
+    (seeds, seed_names), (targets, target_names) = (
+        pd.factorize(scores[name], sort=True) for name in ("seed", "target")
+    )
+    drawn_seeds, drawn_targets = resample((len(seed_names), len(target_names)), _RESAMPLES)
+    counts = (drawn_seeds == seeds).sum(axis=1) * (drawn_targets.transpose(0, 2, 1) == targets).sum(axis=1)
+    return np.vstack([np.ones(len(scores)), counts])
+
+
+def scatter_figure(scores: pd.DataFrame, estimates: Mapping[str, str], title: str) -> Figure:
+    """A row for each T and a column for each estimate, scaled to [0, 1] in each panel."""
+    groups = scores.groupby("T")
+    width, height = max(5, 2.1 * len(estimates) + 0.8), 1.5 * len(groups) + 1.2
+    figure = Figure(figsize=(width, height))
+    margins = {"left": 0.9 / width, "right": 0.98, "bottom": 0.6 / height, "top": 1 - 0.65 / height}
+    grid = figure.subplots(len(groups), len(estimates), sharex=True, sharey=True, squeeze=False, gridspec_kw=margins)
+    for row, (count, group) in zip(grid, groups, strict=True):
+        row[0].set_ylabel(f"T = {count}")
+        for axes, column in zip(row, estimates, strict=True):
+            values = group[column]
+            if values.nunique() > 1:
+                scaled = (values - values.min()) / (values.max() - values.min())
+                axes.plot(scaled, group["normalized_return"], ".", markersize=4, alpha=0.5)
+            else:
+                note = "constant" if values.nunique() else "undefined"
+                axes.text(0.5, 0.5, note, color="grey", ha="center", va="center", transform=axes.transAxes)
+    for axes, name in zip(grid[0], estimates.values(), strict=True):
+        axes.set_title(name, fontsize="medium", parse_math=False)
+    figure.suptitle(title)
+    figure.supxlabel("estimate, scaled to [0, 1]", fontsize="medium")
+    figure.supylabel("normalised return", fontsize="medium", x=0.005)
+    return figure

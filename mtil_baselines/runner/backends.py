@@ -1,0 +1,107 @@
+"""Where units run: in this process, in local worker processes, or on a Dask cluster."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any, Protocol
+
+from mtil_baselines import extras
+from mtil_baselines.runner.fingerprint import engine_checksum
+from mtil_baselines.workers import new_pool, worker_count
+
+_CONNECT_SECONDS = 5
+_RECOUNT_SECONDS = 5
+
+
+class Backend(Protocol):
+    def capacity(self) -> int:
+        """How many units to hand it at a time."""
+
+    def submit(self, function: Callable[[], Any]) -> Future[Any]: ...
+
+
+class InProcess:
+    """For a notebook or a debugger."""
+
+    def capacity(self) -> int:
+        return 1
+
+    def submit(self, function: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+class Processes:
+    """A pool of one for each worker: a worker that dies then takes only its own unit with it."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._last: dict[Any, Future[Any]] = {}
+
+    def capacity(self) -> int:
+        return self._count
+
+    def submit(self, function: Callable[[], Any]) -> Future[Any]:
+        pool = next((pool for pool, last in self._last.items() if last.done()), None)
+        if pool is not None and isinstance(self._last[pool].exception(), BrokenExecutor):
+            del self._last[pool]
+            pool.shutdown(kill_workers=True)
+            pool = None
+        pool = pool or new_pool(1)
+        self._last[pool] = pool.submit(function)
+        return self._last[pool]
+
+    def close(self) -> None:
+        for pool in self._last:
+            pool.shutdown(kill_workers=True)
+
+
+class Cluster:
+    """Dask runs a unit again if its worker dies."""
+
+    def __init__(self, address: str) -> None:
+        extras.require("cluster", "--scheduler")
+        from distributed import Client
+
+        try:
+            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ConnectionError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+        self._executor = self._client.get_executor(pure=False)
+        self._threads, self._counted_at = 0, -float("inf")
+
+    def capacity(self) -> int:
+        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:  # workers come and go
+            if self._client.status != "running":
+                raise ConnectionError(
+                    "lost the Dask scheduler: what is finished is stored, and the same command resumes"
+                )
+            self._threads, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
+        return 2 * max(1, self._threads)  # one in waiting hides the round trip
+
+    def submit(self, function: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = self._executor.submit(partial(_on_the_same_code, engine_checksum(), function))
+        return future
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
+        self._client.close()
+
+
+def _on_the_same_code(checksum: str, function: Callable[[], Any]) -> Any:
+    if checksum != engine_checksum():
+        raise RuntimeError("a Dask worker has another version of mtil than this command")
+    return function()
+
+
+@contextmanager
+def open_backend(workers: int | None, scheduler: str | None = None) -> Iterator[Backend]:
+    """No local process is left after an error or Ctrl-C."""
+    with closing(Processes(worker_count(workers)) if scheduler is None else Cluster(scheduler)) as backend:
+        yield backend

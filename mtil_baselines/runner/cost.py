@@ -1,0 +1,88 @@
+"""What a plan will take, from timing a few short fits and episodes of each id on this machine."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from mtil_baselines.benchmark.protocol import Grid
+from mtil_baselines.runner import work
+from mtil_baselines.runner.plan import Plan, Unit, own_or_shipped_expert
+from mtil_envs.data.demos import Demonstrations, collect
+from mtil_envs.registry import lookup
+
+_PROBE_UPDATES = 500
+_PROBE_TASKS = 2
+
+
+def forecast(plan: Plan, units: Sequence[Unit], timed: Sequence[str]) -> pd.DataFrame:
+    """A row per id: its units still to run, and their core-minutes. Only the `timed` methods' fits count in those."""
+    to_run = set(units)
+    rows = [_forecast(plan, grid, to_run, timed) for grid in plan.grids]
+    columns = ["env", "planned scores", "data", "encoders", "scores", "core-minutes"]
+    return pd.DataFrame(rows, columns=columns).fillna(0).astype(dict.fromkeys(columns[1:-1], int))
+
+
+def _forecast(plan: Plan, grid: Grid, to_run: set[Unit], timed: Sequence[str]) -> dict[str, Any]:
+    scores = [score for score in plan.scores if score.env_id == grid.env_id]
+    probe = _Probe(plan, grid)
+    seconds: dict[Unit, float] = {}
+    for score in scores:
+        if not {score.unit, score.prior} & to_run:
+            continue
+        per_source, per_target = probe.fits(score.method) if score.method in timed else (0.0, 0.0)
+        seconds[score.unit] = per_target + grid.episodes * probe.episode
+        seconds[score.prior] = per_source * score.cell.source_count
+        for data, size in (*score.prior.needs, score.unit.needs[1]):
+            steps = (size or 0) * (score.cell.stride if data is score.unit.needs[1][0] else 1)
+            seconds[data] = max(seconds.get(data, 0), probe.episode * max(1, steps / probe.horizon))
+    left = seconds.keys() & to_run
+    counts = Counter(str(unit.kind) for unit in left)
+    return {
+        "env": grid.env_id,
+        "planned scores": len(scores),
+        **counts,
+        "core-minutes": sum(seconds[unit] for unit in left) / 60,
+    }
+
+
+def _seconds(function: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def _shortened(method: Any, names: Sequence[str]) -> tuple[Any, float]:
+    """The method with those of these budgets that it has cut by one factor, and the factor."""
+    budgets = {name: getattr(method, name) for name in names if hasattr(method, name)}
+    factor = max([_PROBE_UPDATES, *budgets.values()]) / _PROBE_UPDATES
+    return replace(method, **{name: math.ceil(budget / factor) for name, budget in budgets.items()}), factor
+
+
+class _Probe:
+    def __init__(self, plan: Plan, grid: Grid) -> None:
+        definition, target = lookup(grid.env_id), grid.targets[0]
+        expert = own_or_shipped_expert(definition, plan.experts, target)
+        self.horizon = definition.family.horizon
+        seconds, data = _seconds(partial(collect, definition, target, expert, grid.episodes * self.horizon, 0))
+        self.episode = seconds / grid.episodes
+        self._data: Demonstrations = work.visible(data.first(min(len(data), definition.dataset_size)))
+        self._methods = plan.methods
+        self._fits: dict[str, tuple[float, float]] = {}
+
+    def fits(self, name: str) -> tuple[float, float]:
+        """Seconds of pretraining for each source, and of adapting to one target."""
+        if name not in self._fits:
+            short, pretraining_factor = _shortened(self._methods[name], ["pretrain_updates"])
+            short, adapting_factor = _shortened(short, ["updates", "finetune_updates"])
+            sources = [self._data] * _PROBE_TASKS
+            short.adapt(short.pretrain(sources, 0), self._data, 0)  # compiles
+            pretraining, prior = _seconds(partial(short.pretrain, sources, 0))
+            adapting, _ = _seconds(partial(short.adapt, prior, self._data, 0))
+            self._fits[name] = pretraining / _PROBE_TASKS * pretraining_factor, adapting * adapting_factor
+        return self._fits[name]

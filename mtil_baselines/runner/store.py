@@ -1,0 +1,102 @@
+"""A folder of results: each finished unit under its key, and a record of each command that ran on it."""
+
+import json
+import math
+import platform
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from mtil_baselines.runner.fingerprint import digest
+from mtil_envs.data.demos import load_demonstrations
+from mtil_envs.experts.network import Network
+from mtil_envs.storage import NpzFormat, check_version, write_atomically
+
+FORMAT_VERSION = 1
+Kind = Literal["data", "encoders", "scores", "estimates"]
+
+_ENCODER = NpzFormat("mtil encoder", version=1)
+_LIBRARIES = ("mtil", "gymnasium", "mujoco", "dm-control", "numpy", "scipy", "numba", "torch", "imitation", "jax")
+
+
+class Store:
+    """A key stands for all that determines a unit, so two writers of one key write the same."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def save(self, kind: Kind, key: str, value: Any) -> None:
+        path = self._path(kind, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if kind == "data":
+            value.save(path)
+        elif kind == "encoders":
+            network, data_checksum = value
+            write_atomically(path, _ENCODER.pack({**network.arrays(), "data_checksum": data_checksum}))
+        else:
+            write_atomically(path, _json({"values": value}))
+
+    def load(self, kind: Kind, key: str) -> Any:
+        """None for a unit that is missing or damaged, which is then made again."""
+        path = self._path(kind, key)
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            if kind == "data":
+                return load_demonstrations(path)
+            if kind == "encoders":
+                arrays = _ENCODER.read(path)
+                return Network.from_arrays(arrays), str(arrays["data_checksum"])
+            return json.loads(path.read_bytes())["values"]
+
+    def record_run(self, plan: Mapping[str, Any]) -> None:
+        """Note what a command means to compute, before it starts: a report tells from this what is missing."""
+        run = {"machine": platform.machine(), "libraries": _library_versions(), **plan}
+        path = self.folder / "runs" / f"{digest(run)}.json"
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, _json({"started": time.time(), **run}))
+
+    def runs(self) -> list[dict[str, Any]]:
+        """The records, oldest first."""
+        runs = []
+        for path in self.folder.glob("runs/*.json"):
+            try:
+                run = json.loads(path.read_bytes())
+                version = run["format_version"]
+            except (ValueError, KeyError, TypeError) as error:
+                raise ValueError(f"{path} is damaged: the command that wrote it writes it anew") from error
+            check_version(path, version, FORMAT_VERSION)
+            runs.append(run)
+        return sorted(runs, key=lambda run: run["started"])
+
+    def _path(self, kind: Kind, key: str) -> Path:
+        return self.folder / "units" / kind / f"{key}.{'npz' if kind in ('data', 'encoders') else 'json'}"
+
+
+def place(target: int, size: int) -> str:
+    """Where a unit of estimates keeps those of one score."""
+    return f"{target}/{size}"
+
+
+def _json(content: Mapping[str, Any]) -> bytes:
+    return json.dumps(
+        _without_nan({"format_version": FORMAT_VERSION, **content}), allow_nan=False, separators=(",", ":")
+    ).encode()
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN, so null stands for it."""
+    if isinstance(value, dict):
+        return {name: _without_nan(entry) for name, entry in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

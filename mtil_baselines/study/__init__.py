@@ -1,1 +1,0 @@
-"""Plans a grid of experiments, runs it, and stores the scores."""
