@@ -1,6 +1,7 @@
 """Files: written so that a kill leaves the old one whole, and read so that no code in them runs."""
 
 import io
+import numbers
 import os
 import pickle
 import tempfile
@@ -9,7 +10,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +54,16 @@ def require_writable(folder: Path) -> None:
         raise OSError(f"cannot write to the folder {folder}: {error.strerror}") from error
 
 
-def check_version(path: PathLike, found: object, supported: int) -> None:
-    if found != supported:
-        raise ValueError(f"{path} has format version {found}, and this mtil reads version {supported}: upgrade mtil")
+class NewerFormatError(ValueError):
+    """Unlike a damaged file, such a one must not be made again."""
+
+
+def check_version(path: PathLike, found: Any, newest: int) -> None:
+    """Every version from 1 to the newest is read. A format that changes migrates the older ones in its reader."""
+    if isinstance(found, bool) or not isinstance(found, numbers.Integral) or int(found) < 1:
+        raise ValueError(f"{path} is damaged: its format version is {found}")
+    if int(found) > newest:
+        raise NewerFormatError(f"{path} has format version {found}, and this mtil reads up to {newest}: upgrade mtil")
 
 
 class Arrays(dict[str, np.ndarray]):
@@ -89,6 +97,7 @@ def read_arrays(path: PathLike, kind: str, wanted: Callable[[str], bool] = lambd
 class NpzFormat:
     name: str
     version: int
+    migrations: Mapping[int, Callable[[Arrays], None]] = field(default_factory=dict)  # from each version to the next
 
     def pack(self, arrays: Mapping[str, Any]) -> bytes:
         buffer = io.BytesIO()
@@ -100,4 +109,6 @@ class NpzFormat:
         if str(arrays.get("format")) != self.name:
             raise ValueError(f"{path} is not an {self.name} file")
         check_version(path, arrays["format_version"].tolist(), self.version)
+        for version in range(int(arrays["format_version"]), self.version):
+            self.migrations[version](arrays)
         return arrays
