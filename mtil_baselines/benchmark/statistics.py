@@ -1,19 +1,23 @@
-"""Means with intervals. Targets that share a seed share an encoder, so whole seeds and whole targets are resampled."""
+"""Figures with 95% intervals. Scores that share a seed share an encoder, and those that share a target its difficulty.
 
+The jackknife gives a variance over seeds and one over targets: for a mean, their mean squares over the number of
+scores. Each is widened by its own t quantile (Banerjee's interval), which covers however the two compare.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 from scipy.stats import trim_mean
 
 SETTING = ["env", "method", "T", "N", "M"]
-PAIRING = ["seed", "target"]
-_RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
 class Interval:
-    """A figure, with its 95% bootstrap interval."""
+    """The ends are NaN where there is no interval: with one seed, or one target."""
 
     value: float
     low: float
@@ -21,37 +25,46 @@ class Interval:
 
     @property
     def sign(self) -> int:
-        """0 if the interval holds zero."""
+        """0 if the interval holds zero, or if there is none."""
         return int(self.low > 0) - int(self.high < 0)
 
     def __format__(self, spec: str) -> str:
-        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+        ends = "no interval" if math.isnan(self.low) else f"{self.low:{spec}}, {self.high:{spec}}"
+        return f"{self.value:{spec}} [{ends}]"
 
 
-def resample(shape: tuple[int, ...], count: int = _RESAMPLES) -> tuple[np.ndarray, np.ndarray]:
-    """An index into a seeds x targets table, which gives `count` tables like it."""
-    rng = np.random.default_rng(0)
-    seeds, targets = (rng.integers(size, size=(count, size)) for size in shape[:2])
-    return seeds[:, :, None], targets[:, None, :]
+class Jackknife:
+    """`weights` has a row of ones, then a row without each seed, then a row without each target."""
 
+    def __init__(self, seeds: pd.Series | pd.Index, targets: pd.Series | pd.Index) -> None:
+        codes = [pd.factorize(labels, sort=True)[0] for labels in (seeds, targets)]
+        kept = [each != np.arange(each.max() + 1)[:, None] for each in codes]
+        self.weights, self._seeds = np.vstack([np.ones(len(seeds)), *kept]), len(kept[0])
 
-def interval(value: float, resampled: np.ndarray) -> Interval:
-    defined = resampled[np.isfinite(resampled)]
-    low, high = np.quantile(defined, [0.025, 0.975]) if len(defined) else (np.nan, np.nan)
-    return Interval(float(value), float(low), float(high))
+    def interval(self, figures: np.ndarray) -> Interval:
+        """From the figure under each row of `weights`."""
+        value, squares = float(figures[0]), 0.0
+        for without in np.split(figures[1:], [self._seeds]):
+            freedom = len(without) - 1
+            squares += stdtrit(freedom, 0.975) ** 2 * freedom * without.var() if freedom else math.nan
+        return Interval(value, value - math.sqrt(squares), value + math.sqrt(squares))
 
 
 def mean_with_interval(values: pd.Series) -> Interval:
     """Of values indexed by seed and target. An unfinished run leaves holes, which count for nothing."""
-    table = values.unstack().to_numpy()
-    index = resample(table.shape)
-    sums, counts = np.nan_to_num(table)[index].sum(axis=(1, 2)), np.isfinite(table)[index].sum(axis=(1, 2))
-    return interval(values.mean(), sums[counts > 0] / counts[counts > 0])
+    values = values.dropna()
+    jackknife = Jackknife(values.index.get_level_values(0), values.index.get_level_values(1))
+    with np.errstate(invalid="ignore"):  # nothing is left without the only seed
+        return jackknife.interval(jackknife.weights @ values.to_numpy(float) / jackknife.weights.sum(axis=1))
 
 
 def paired(scores: pd.DataFrame) -> pd.Series:
-    """Normalised returns by seed and target, without the targets that are too weak to score."""
-    return scores.groupby(PAIRING)["normalized_return"].mean().dropna()
+    """Normalised returns by seed and target, without the targets that are too weak to score.
+
+    A target is named with its id: variant 30 of one has nothing to do with variant 30 of another.
+    """
+    targets = scores["env"].astype(str).str.cat(scores["target"].astype(str), sep=" ").rename("target")
+    return scores.groupby(["seed", targets])["normalized_return"].mean().dropna()
 
 
 def difference(first: pd.Series, second: pd.Series) -> Interval | None:
@@ -63,9 +76,10 @@ def difference(first: pd.Series, second: pd.Series) -> Interval | None:
 def summarize(scores: pd.DataFrame) -> pd.DataFrame:
     """One row per setting."""
     setting = [*SETTING, "stride"] if "stride" in scores else SETTING
+    scored = scores.dropna(subset="normalized_return").set_index(["seed", "target"])
     rows = [
-        [*values, group["return"].mean(), *vars(mean_with_interval(paired(group))).values()]
-        for values, group in scores.dropna(subset="normalized_return").groupby(setting)
+        [*values, group["return"].mean(), *vars(mean_with_interval(group["normalized_return"])).values()]
+        for values, group in scored.groupby(setting)
     ]
     return pd.DataFrame(rows, columns=[*setting, "return", "normalized_return", "low", "high"])
 

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mtil_baselines.benchmark.statistics import Interval, interval, resample
+from mtil_baselines.benchmark.statistics import Interval, Jackknife
 
 COEFFICIENTS = ("Pearson", "Spearman", "Kendall")
 MEAN = "mean"
-_RESAMPLES = 1000
 
 Correlation = Interval | str  # or why there is none
 
@@ -26,7 +25,7 @@ def weighted_correlations(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> 
         return ((weights @ values) * weights).sum(1)
 
     order_x, order_y = np.sign(x - x[:, None]), np.sign(y - y[:, None])
-    with np.errstate(invalid="ignore", divide="ignore"):  # a resample can be constant
+    with np.errstate(invalid="ignore", divide="ignore"):  # what is left can be constant
         kendall = over_pairs(order_x * order_y) / np.sqrt(over_pairs(np.abs(order_x)) * over_pairs(np.abs(order_y)))
         # Points below minus points above is the mid-rank, up to scale.
         return np.array([pearson(x, y), pearson(weights @ order_x, weights @ order_y), kendall])
@@ -34,33 +33,30 @@ def weighted_correlations(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> 
 
 def correlate(scores: pd.DataFrame, estimate: str) -> dict[tuple[int | str, str], Correlation]:
     """By T, or `MEAN` over the T that have one, and by coefficient. `scores` holds one id, method and M."""
-    weights = _bootstrap_weights(scores)
+    scores = scores.dropna(subset="normalized_return")
+    if scores.empty:
+        return {(MEAN, name): "undefined" for name in COEFFICIENTS}
+    jackknife = Jackknife(scores["seed"], scores["target"])
     x, y = scores[estimate].to_numpy(float), scores["normalized_return"].to_numpy(float)
     by_count: dict[int | str, np.ndarray | str] = {}
     for count in sorted(set(scores["T"])):
         rows = (scores["T"].to_numpy() == count) & np.isfinite(x) & np.isfinite(y)
         if rows.any() and min(np.ptp(x[rows]), np.ptp(y[rows])) > 0:
-            by_count[count] = weighted_correlations(x[rows], y[rows], weights[:, rows])
+            by_count[count] = weighted_correlations(x[rows], y[rows], jackknife.weights[:, rows])
         else:
             by_count[count] = "constant" if rows.any() else "undefined"
     defined = [each for each in by_count.values() if not isinstance(each, str)]
     reason = min((each for each in by_count.values() if isinstance(each, str)), default="undefined")
     by_count[MEAN] = np.mean(defined, axis=0) if defined else reason
     return {
-        (count, name): each if isinstance(each, str) else interval(each[index, 0], each[index, 1:])
+        (count, name): each if isinstance(each, str) else _clipped(jackknife.interval(each[index]))
         for count, each in by_count.items()
         for index, name in enumerate(COEFFICIENTS)
     }
 
 
-def _bootstrap_weights(scores: pd.DataFrame) -> np.ndarray:
-    """A row of ones, then a row for each resample of seeds and targets."""
-    (seeds, seed_names), (targets, target_names) = (
-        pd.factorize(scores[name], sort=True) for name in ("seed", "target")
-    )
-    drawn_seeds, drawn_targets = resample((len(seed_names), len(target_names)), _RESAMPLES)
-    counts = (drawn_seeds == seeds).sum(axis=1) * (drawn_targets.transpose(0, 2, 1) == targets).sum(axis=1)
-    return np.vstack([np.ones(len(scores)), counts])
+def _clipped(correlation: Interval) -> Interval:
+    return Interval(*np.clip([correlation.value, correlation.low, correlation.high], -1, 1).tolist())
 
 
 def scatter_figure(scores: pd.DataFrame, estimates: Mapping[str, str], title: str) -> Figure:

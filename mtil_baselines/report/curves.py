@@ -54,6 +54,12 @@ def _draw(axes: Axes, panel: Panel, x: str, colours: Mapping[str, str]) -> None:
             axes.axhline(level.normalized_return, color="black", linestyle=style, linewidth=1.2, label=label)
             axes.axhspan(level.low, level.high, color="black", alpha=0.07, linewidth=0)
     axes.axhline(0, color="grey", linewidth=0.5)
+    means = [
+        0,
+        1,
+        *(mean for rows in (*panel.lines.values(), *panel.levels.values()) for mean in rows["normalized_return"]),
+    ]
+    axes.set_ylim(min(means) - 0.08, max(means) + 0.08)  # the bands of two seeds would dwarf the lines
     if ticks := sorted({value for rows in panel.lines.values() for value in rows[x]}):
         axes.set_xscale("log", base=2)
         shown = ticks[:: 1 + len(ticks) // 6]
