@@ -7,9 +7,18 @@ from mtil_baselines.benchmark.method import Method
 from mtil_baselines.benchmark.reference import reference_scores
 from mtil_baselines.evaluation import Evaluation, evaluate, evaluate_estimate
 from mtil_baselines.expert_training.cross_play import transfer_returns
+from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER, Learner
 from mtil_baselines.methods.bc import BCMethod
+from mtil_baselines.methods.catalog import baseline
+from mtil_baselines.methods.embedding import Embedding
 from mtil_baselines.methods.mtbc import MTBCMethod
+from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
+from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
+from mtil_baselines.methods.nearest import Nearest
+from mtil_baselines.methods.pooled import Pooled
+from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.select_sources import SelectSources
+from mtil_baselines.own_data.networks import train_network
 from mtil_baselines.own_data.prior import Prior, fit, load_prior
 
 if TYPE_CHECKING:
@@ -17,18 +26,29 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MTBC",
+    "PAPER_LEARNER",
+    "TUNED_LEARNER",
     "BCMethod",
+    "Embedding",
     "Evaluation",
+    "Learner",
+    "MTBCFinetune",
     "MTBCMethod",
     "Method",
+    "Nearest",
+    "Pooled",
+    "PooledFinetune",
     "Prior",
     "SelectSources",
+    "ShrunkMTBC",
+    "baseline",
     "evaluate",
     "evaluate_estimate",
     "fit",
     "load_prior",
     "reference_scores",
     "to_trajectories",
+    "train_network",
     "transfer_returns",
 ]
 

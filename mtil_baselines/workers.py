@@ -1,5 +1,6 @@
 """Worker processes with one thread each."""
 
+import multiprocessing
 import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -22,8 +23,15 @@ _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _IDLE_SECONDS = 60  # so that workers leave by themselves after their parent was killed
 
 
+def allow_child_processes() -> None:
+    """As in a user's own process, for torch's DataLoader. loky changes how they start, and Dask forbids them."""
+    multiprocessing.set_start_method(None, force=True)
+    multiprocessing.current_process().daemon = False
+
+
 def _start_worker(own_definitions: list[Definition]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    allow_child_processes()
     for definition in own_definitions:
         registry.add(definition)
 

@@ -17,6 +17,7 @@ from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import Family, Parameter, check_count
 from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
 from mtil_envs.spec.simulator import Params, Simulator
+from mtil_envs.user_code import Portable
 
 MakeEnv = Callable[..., gym.Env[Any, Any]]
 
@@ -24,7 +25,8 @@ MakeEnv = Callable[..., gym.Env[Any, Any]]
 class GymSimulator(Simulator):
     """One of the lab's environments in each slot, stepped in turn."""
 
-    def __init__(self, make_env: MakeEnv, params: Sequence[Params]) -> None:
+    def __init__(self, maker: Portable, params: Sequence[Params]) -> None:
+        make_env = maker.get()
         self._envs = [make_env(**each) for each in params]
         self._seeds: dict[int, int | None] = {}
         self._observations = np.zeros((len(params), *(self._envs[0].observation_space.shape or ())), np.float32)
@@ -93,7 +95,7 @@ def register_family(
         horizon=check_count("horizon", horizon, minimum=1),
         evaluation_episodes=30,
         make_env=partial(OwnEnv, fps=30),
-        make_simulator=partial(GymSimulator, make_env),
+        make_simulator=partial(GymSimulator, Portable(make_env)),
         render_modes=(),
     )
     recipe = Recipe(check_count("expert_steps", expert_steps, minimum=1), envs=32, minibatch=256)

@@ -1,35 +1,77 @@
 """Put the finished scores of `mtil run --preset standard` into the package, in place of those of the same cells."""
 
 import argparse
+import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from mtil_baselines.benchmark import reference
+from mtil_baselines.benchmark.method import Method, configuration
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, PRESETS
-from mtil_baselines.benchmark.reference import reference_grid, reference_path
-from mtil_baselines.benchmark.scores import KEY, read_scores, scores_csv
-from mtil_baselines.methods.catalog import BASELINES, make_methods
+from mtil_baselines.benchmark.scores import FORMAT_VERSION, KEY, read_scores, scores_csv
+from mtil_baselines.methods.catalog import make_baselines
 from mtil_baselines.runner.folders import read_folders
+from mtil_baselines.runner.plan import Entry
+from mtil_baselines.runner.store import Store
+from mtil_envs.experts.expert import SOURCE_VARIANTS
 from mtil_envs.storage import write_atomically
 
 
-def ship(experiment: str, env_id: str, scores: pd.DataFrame) -> None:
-    preset, grid = EXPERIMENTS[experiment].apply(PRESETS["standard"]), reference_grid(env_id, experiment)
-    settings = [repr(method) for method in make_methods(BASELINES, preset.pretrain_updates, preset.updates).values()]
-    for column, allowed in (("settings", settings), ("episodes", [grid.episodes]), ("target", grid.targets)):
-        if foreign := set(scores[column]) - set(allowed):
-            raise SystemExit(f"{env_id}, {experiment}: the reference has no {column} {sorted(foreign)}")
-    path = reference_path(env_id, experiment)
+def check(experiment: str, env_id: str, name: str, method: Method, runs: Sequence[dict[str, Any]]) -> None:
+    grid = reference.reference_grid(env_id, experiment)
+    for run in runs:
+        [its] = [each for each in run["grids"] if each["env_id"] == env_id]
+        for what, same in (
+            ("settings", run["methods"][name]["fingerprint"] == Entry(method).identity),
+            ("episodes", its["episodes"] == grid.episodes),
+            ("targets", set(its["targets"]) <= set(grid.targets)),
+            ("sources", its["source_pool"] == list(SOURCE_VARIANTS)),
+        ):
+            if not same:
+                raise SystemExit(f"{env_id}, {experiment}: a run of {name} has other {what} than the reference")
+
+
+def ship(experiment: str, env_id: str, scores: pd.DataFrame, all_runs: Sequence[dict[str, Any]]) -> None:
+    methods = make_baselines(scores["method"].unique(), EXPERIMENTS[experiment].apply(PRESETS["standard"]))
+    described, machines = json.loads(reference.METHODS.read_bytes()), []
+    for name, method in methods.items():
+        runs = [
+            run
+            for run in all_runs
+            if run["experiment"] == experiment and any(row[:2] == [env_id, name] for row in run["scores"])
+        ]
+        check(experiment, env_id, name, method, runs)
+        if described["methods"].setdefault(experiment, {}).setdefault(name, configuration(method)) != configuration(
+            method
+        ):
+            raise SystemExit(f"{name} was shipped with other settings: a changed baseline needs a new name")
+        for run in runs:
+            libraries = " ".join(f"{each}={run['libraries'][each]}" for each in ("mujoco", "numpy", "scipy", "numba"))
+            place = {"processor": run["processor"], "numba_cpu_name": run["numba_cpu_name"], "libraries": libraries}
+            machines.append({"experiment": experiment, "env": env_id, "method": name, **place})
+
+    path = reference.reference_path(env_id, experiment)
     key = [column for column in (*KEY, "stride") if column in scores]
-    merged = pd.concat([scores, *([read_scores(path)] if path.exists() else [])]).drop_duplicates(key)
+    merged = pd.concat([*([read_scores(path)] if path.exists() else []), scores]).drop_duplicates(key, keep="last")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, scores_csv(merged.sort_values(key), float_format="%.5g"))
+    write_atomically(reference.METHODS, json.dumps(described, indent=1).encode() + b"\n")
+    known = pd.concat([pd.read_csv(reference.MACHINES), pd.DataFrame(machines).assign(format_version=FORMAT_VERSION)])
+    known = known.fillna("").drop_duplicates().sort_values(["experiment", "env", "method"])
+    write_atomically(reference.MACHINES, scores_csv(known))
     print(f"{env_id}, {experiment}: {len(merged):,} scores")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+", metavar="DIR")
-    for experiment, table in read_folders(parser.parse_args().folders).tables.items():
+    folders = parser.parse_args().folders
+    results, records = read_folders(folders), [run for folder in folders for run in Store(folder).runs()]
+    if results.own or results.missing:
+        raise SystemExit("only baselines ship, and only from runs that have ended")
+    for experiment, table in results.tables.items():
         for env_id, scores in table.groupby("env"):
-            ship(experiment, env_id, scores)
+            ship(experiment, env_id, scores, records)

@@ -48,6 +48,7 @@ class Experiment:
     preset: Preset | None = None
     strides: tuple[int, ...] = (1,)  # the target data keeps every so many steps; the horizon keeps one an episode
     target_among_sources: bool = False  # in place of the last source
+    tuned: tuple[str, ...] = ()  # methods that run beside the paper's
 
     def apply(self, preset: Preset) -> Preset:
         return self.preset or replace(preset, sizes=self.sizes or preset.sizes)
@@ -58,7 +59,7 @@ def _target_sizes(*multiples: float, source_size: float = 8) -> Sizes:
 
 
 EXPERIMENTS = {
-    MAIN: Experiment(),
+    MAIN: Experiment(tuned=("bc-tuned", "mtbc-tuned")),
     "subsampling": Experiment(
         ("bc",), ("Pendulum", "CheetahRun"), _target_sizes(0.1, 0.25, 0.5, 1), strides=(1, 20, 1000)
     ),

@@ -1,5 +1,6 @@
 """The reference results that ship in the package: the `standard` preset on the test targets."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,15 @@ from typing import Any
 import pandas as pd
 from gymnasium import spaces
 
+from mtil_baselines.benchmark.method import TUNED, configuration, needs_sources
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, Cell, Grid, plan_grid
 from mtil_baselines.benchmark.scores import Results, read_scores
 from mtil_envs.experts.expert import SOURCE_VARIANTS
 from mtil_envs.registry import ENV_IDS, lookup
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"
+METHODS = FOLDER / "methods.json"  # by experiment and name, the class and every setting of what was scored
+MACHINES = FOLDER / "machines.csv"  # where
 
 
 def reference_path(env_id: str, experiment: str) -> Path:
@@ -22,6 +26,16 @@ def reference_path(env_id: str, experiment: str) -> Path:
 def reference_grid(env_id: str, experiment: str) -> Grid:
     definition = EXPERIMENTS[experiment]
     return plan_grid(env_id, definition.apply(PRESETS["standard"]), experiment=definition)
+
+
+def shipped_settings(name: str, unit: int) -> list[tuple[tuple[int, ...], int, tuple[int, ...]]]:
+    """Where a baseline ships at the least, as lists of T, an N and lists of M, for an id whose |D| is `unit`."""
+    usual = (unit // 10, unit)
+    if name.removesuffix(TUNED) == "bc":
+        return [((1,), 8 * unit, (*usual, 2 * unit))]
+    if name.removesuffix(TUNED) == "mtbc":
+        return [((1, 2, 4, 8, 16), 8 * unit, usual), ((16,), 8 * unit, (2 * unit,)), ((1, 4, 16), unit, (unit,))]
+    return [((1, 4, 16), 8 * unit, usual)]
 
 
 def reference_scores(env_id: str, experiment: str = MAIN) -> pd.DataFrame:
@@ -34,19 +48,20 @@ def reference_scores(env_id: str, experiment: str = MAIN) -> pd.DataFrame:
     return read_scores(path)
 
 
-def shipped_cells(grid: Grid, experiment: str, method: str, settings: str) -> dict[Cell, dict[str, Any]]:
-    """A baseline's shipped scores on a grid: all of them, or none."""
+def shipped_cells(grid: Grid, experiment: str, name: str, method: object) -> dict[Cell, dict[str, Any]]:
+    """A baseline's shipped scores on a grid: all of them, or none. They must be of this very `method`."""
     if grid.source_pool != tuple(SOURCE_VARIANTS) or not reference_path(grid.env_id, experiment).exists():
         return {}
+    scored = json.loads(METHODS.read_bytes())["methods"].get(experiment, {}).get(name)
+    if scored is None or scored != configuration(method):
+        return {}
     scores = reference_scores(grid.env_id, experiment)
-    scores = scores[
-        (scores["method"] == method) & (scores["settings"] == settings) & (scores["episodes"] == grid.episodes)
-    ]
+    scores = scores[(scores["method"] == name) & (scores["episodes"] == grid.episodes)]
     shipped = {
         Cell(row["seed"], row["T"], row["N"], row["target"], row["M"], row.get("stride", 1)): row
         for row in scores.to_dict("records")
     }
-    cells = list(grid.cells(with_sources=method != "bc"))
+    cells = list(grid.cells(needs_sources(method)))
     return {cell: shipped[cell] for cell in cells} if shipped.keys() >= set(cells) else {}
 
 

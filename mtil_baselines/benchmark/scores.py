@@ -35,6 +35,7 @@ class Results:
     envs: dict[str, tuple[int, bool]]  # each id's |D|, and whether its actions are discrete
     missing: dict[Group, tuple[int, int]] = field(default_factory=dict)  # how many of how many planned
     notes: list[str] = field(default_factory=list)
+    own: list[str] = field(default_factory=list)  # the methods that are a lab's
 
 
 def file_name(experiment: str) -> str:

@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mtil_baselines.benchmark.protocol import PRESETS
 from mtil_baselines.cli import options
-from mtil_baselines.own_data.prior import METHODS, fit
+from mtil_baselines.own_data.prior import DEFAULT_METHOD, METHODS, fit
 
 NAME = "fit"
 
@@ -18,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help=f"one per task: {options.DATA_HELP}")
     add("--out", type=Path, default=Path("prior.npz"), metavar="FILE", help="default: prior.npz")
-    add("--method", type=str.lower, choices=METHODS, default="mtbc", help="default: mtbc")
+    add("--method", type=str.lower, choices=METHODS, default=DEFAULT_METHOD, help="default: %(default)s")
     add("--actions", type=_actions, help="continuous, discrete, or how many discrete ones (default: from the data)")
-    add("--updates", type=int, default=PRESETS["standard"].pretrain_updates, help="default: %(default)s")
+    add("--updates", type=int, help="of pretraining (default: the method's own)")
     add("--seed", type=int, default=0, help="default: 0")
 
 

@@ -2,9 +2,14 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 
 from mtil_baselines.cli import demos, diversity, experts, fit, listing, report, run, transfer, video
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"mtil: warning: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(execute=module.execute)
     arguments = parser.parse_args(argv)
     try:
-        return int(arguments.execute(arguments) or 0)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return int(arguments.execute(arguments) or 0)
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         print(f"mtil: error: {error}", file=sys.stderr)
         return 1

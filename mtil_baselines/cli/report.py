@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mtil_baselines.benchmark.reference import reference_results
 from mtil_baselines.benchmark.scores import file_name, write_scores
+from mtil_baselines.paper.sections import paper_sections
 from mtil_baselines.report.page import write_report
 from mtil_baselines.runner.folders import read_folders
 
@@ -21,7 +22,7 @@ def execute(arguments: argparse.Namespace) -> None:
     folders = arguments.folders
     results = read_folders(folders) if folders else reference_results()
     out = arguments.out or (folders[0] if len(folders) == 1 else Path()) / "report"
-    page = write_report(results, out)
+    page = write_report(results, out, paper_sections(results))
     for experiment, scores in results.tables.items():
         write_scores(scores, out / file_name(experiment))
     for note in results.notes:

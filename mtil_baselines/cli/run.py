@@ -10,16 +10,18 @@ from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, SPLITS
 from mtil_baselines.benchmark.scores import Results, file_name, write_scores
 from mtil_baselines.benchmark.statistics import summarize
 from mtil_baselines.cli import options
+from mtil_baselines.evaluation import entries
 from mtil_baselines.learners.trainers import TRAINERS
-from mtil_baselines.methods.catalog import BASELINES, make_methods
+from mtil_baselines.methods.catalog import BASELINES
 from mtil_baselines.report.content import Table
 from mtil_baselines.report.curves import run_figure
 from mtil_baselines.report.figures import save_figure
-from mtil_baselines.report.leaderboard import leaderboard, own_methods
+from mtil_baselines.report.leaderboard import best_forms, leaderboard
 from mtil_baselines.runner.backends import open_backend
 from mtil_baselines.runner.cost import forecast
 from mtil_baselines.runner.folders import read_run
 from mtil_baselines.runner.plan import Plan, make_plan
+from mtil_baselines.runner.resume import settle_stored
 from mtil_baselines.runner.run import describe, run_units, units_to_run
 from mtil_baselines.runner.store import Store
 from mtil_baselines.workers import worker_count
@@ -27,7 +29,7 @@ from mtil_envs.registry import lookup
 from mtil_envs.storage import require_writable
 
 NAME = "run"
-_PRESET_FIELDS = ("seeds", "episodes", "pretrain_updates", "updates")
+_PRESET_FIELDS = ("seeds", "episodes")
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -42,8 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", nargs="+", metavar="ID", help=f"{options.ID_HELP}, or all (default: CheetahRun, or an ablation's ids)")
     add("--preset", type=str.lower, choices=PRESETS, default="quick", help="the grid and budgets (default: quick)")
     add("--experiment", type=str.lower, choices=EXPERIMENTS, default=MAIN, help="the main grid, or an ablation")
-    add("--method", nargs="+", action="extend", help=f"{', '.join(BASELINES)}, or module:Class (default: bc mtbc)")
+    add("--method", nargs="+", action="extend", help=f"{', '.join(BASELINES)}, or module:Class (default: BC and MTBC)")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
+    add("--resume", action="store_true", help="also reuse the stored scores of your own method or family")
     add("--dry-run", action="store_true", help="print the plan and an estimate of its time, and run nothing")
     add("--trainer", choices=TRAINERS, default=TRAINERS[0], help="imitation is far slower")
     options.add_experts_folder(parser)
@@ -70,13 +73,15 @@ def execute(arguments: argparse.Namespace) -> int:
     if not arguments.dry_run:
         require_writable(arguments.out)
     store = Store(arguments.out)
+    for line in settle_stored(plan, arguments.shard, store, arguments.resume, "--resume"):
+        print(line, file=sys.stderr)
     units = units_to_run(plan.goals(arguments.shard), store)
     if arguments.dry_run:
-        table = forecast(plan, units, timed=[name for name in plan.methods if name in BASELINES])
+        table = forecast(plan, units, timed=[name for name, entry in plan.entries.items() if not entry.own])
         print(table.to_string(index=False, float_format="{:.1f}".format))
         minutes = table["core-minutes"].sum()
         print(f"To run: about {minutes / 60:.2f} core-hours, or {minutes / workers:.0f} min with --workers {workers}")
-        if own := [name for name in plan.methods if name not in BASELINES]:
+        if own := [name for name, entry in plan.entries.items() if entry.own]:
             print(f"That leaves out the training of {', '.join(own)}")
         return 0
 
@@ -95,9 +100,6 @@ def _plan(arguments: argparse.Namespace) -> Plan:
     experiment = EXPERIMENTS[arguments.experiment]
     given = {name: value for name in _PRESET_FIELDS if (value := getattr(arguments, name)) is not None}
     preset = replace(experiment.apply(PRESETS[arguments.preset]), **given)
-    methods = make_methods(
-        arguments.method or experiment.methods, preset.pretrain_updates, preset.updates, arguments.trainer
-    )
     names = arguments.env or ["CheetahRun" if arguments.experiment == MAIN else "all"]
     ids = dict.fromkeys(
         lookup(env).id for name in names for env in (experiment.envs if name.lower() == "all" else [name])
@@ -107,9 +109,11 @@ def _plan(arguments: argparse.Namespace) -> Plan:
     grids = [
         plan_grid(env, preset, *sizes, arguments.targets, arguments.split, experiment, sources, targets) for env in ids
     ]
-    rivals = [] if methods.keys() & BASELINES.keys() else list(BASELINES)
-    methods |= make_methods(rivals, preset.pretrain_updates, preset.updates, arguments.trainer)
-    return make_plan(grids, methods, arguments.experiment, arguments.experts, borrow=rivals)
+    named = arguments.method or (*experiment.methods, *experiment.tuned)
+    borrow = all(":" in name for name in named)
+    settings = {name: getattr(arguments, name) for name in ("trainer", "pretrain_updates", "updates")}
+    methods = entries({}, [*named, *BASELINES] if borrow else named, preset, borrow, **settings)
+    return make_plan(grids, methods, arguments.experiment, arguments.experts)
 
 
 def _show(results: Results, plan: Plan, out: Path) -> None:
@@ -121,7 +125,9 @@ def _show(results: Results, plan: Plan, out: Path) -> None:
     table = out / file_name(plan.experiment)
     if copy := write_scores(scores, table):
         print(f"Earlier scores are kept in {copy}")
-    summary, own = summarize(scores), own_methods(scores) if plan.experiment == MAIN else []
+    own = results.own if plan.experiment == MAIN else []
+    scores = best_forms(scores, own) if own else scores
+    summary = summarize(scores)
     for grid in plan.grids:
         print(f"{grid.env_id}: {len(grid.seeds)} seeds x {len(grid.targets)} targets x {grid.episodes} episodes")
         rows = summary[summary["env"] == grid.env_id].drop(columns="env")
@@ -129,9 +135,12 @@ def _show(results: Results, plan: Plan, out: Path) -> None:
         if shown := [board.plain() for board in boards if len(board.cells)]:
             print(*shown, sep="\n")
         else:
-            print(rows.to_string(index=False, float_format="{:.2f}".format) if len(rows) else "no scores")
+            print(
+                rows.to_string(index=False, float_format="{:.2f}".format, na_rep="none") if len(rows) else "no scores"
+            )
         if weak := scores.query("env == @grid.env_id and normalized_return.isna()")["target"].unique().tolist():
             print(f"Left out, as their experts are too weak to score: variants {weak}")
     if len(summary):
         save_figure(run_figure(summary), table.with_suffix(".png"))
-    print(f"Intervals are at 95%. Wrote {table} and its plot; `mtil report {out}` draws the rest.")
+    print(f"Intervals are at 95%, and need two seeds and two targets.")
+    print(f"Wrote {table} and its plot; `mtil report {out}` draws the rest.")

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_prior_and_target(parser)
     add = parser.add_argument
     add("--out", type=Path, default=Path("policy.npz"), metavar="FILE", help="default: policy.npz")
-    add("--updates", type=int, default=PRESETS["standard"].updates, help="of MTBC's fresh head (default: %(default)s)")
+    add("--updates", type=int, default=PRESETS["standard"].updates, help="of mtbc's head (default: %(default)s)")
     add("--seed", type=int, default=0, help="default: 0")
 
 

@@ -5,12 +5,12 @@ import scipy.linalg.cython_blas  # noqa: F401  (the BLAS that numba calls: loade
 from gymnasium import spaces
 from threadpoolctl import threadpool_limits
 
-from mtil_baselines.learners.fit import BATCH_SIZE, LEARNING_RATE, Fit, draw_batches
+from mtil_baselines.learners.fit import Fit, draw_batches
 from mtil_baselines.learners.kernels import new_state, run_updates
 from mtil_envs.experts.network import Network
 
-# Task-batches per call: Ctrl-C is noticed between calls, and their row numbers take little memory.
-_CHUNK = 1024
+# Samples per call: Ctrl-C is noticed between calls, and their row numbers take little memory.
+_CHUNK = 2**17
 
 
 def _views(flat: np.ndarray, like: list[np.ndarray]) -> tuple[np.ndarray, ...]:
@@ -32,13 +32,16 @@ def train(fit: Fit) -> Network:
     actions = np.concatenate([task.actions for task in fit.tasks]).astype(np.float32).reshape(len(inputs), -1)
     first_rows = np.cumsum([0] + [len(task.observations) for task in fit.tasks[:-1]], dtype=np.int32)[:, None]
     discrete = isinstance(fit.action_space, spaces.Discrete)
+    bounds = np.zeros((0, 0), np.float32) if fit.bounds is None else fit.bounds.astype(np.float32)
 
     rng = np.random.default_rng(fit.batch_seed)
-    chunk = max(1, _CHUNK // len(fit.tasks))
+    chunk = max(1, _CHUNK // (len(fit.tasks) * fit.batch_size))
     # Products this small lose time on more threads, and would round differently.
     with threadpool_limits(1, "blas"):
         for done in range(0, fit.updates, chunk):
-            batches = draw_batches(rng, fit.tasks, min(chunk, fit.updates - done), BATCH_SIZE) + first_rows
-            settings = discrete, fit.freeze_encoder, float(fit.head_l2), LEARNING_RATE, done
-            run_updates(state, weights, gradients, inputs, actions, batches, *settings)
+            steps = np.arange(done, min(done + chunk, fit.updates))
+            batches = draw_batches(rng, fit.tasks, len(steps), fit.batch_size) + first_rows
+            step_sizes = fit.learner.step_sizes(steps, fit.updates)
+            settings = discrete, fit.freeze_encoder, float(fit.head_l2), float(fit.learner.weight_decay), done
+            run_updates(state, weights, gradients, inputs, actions, batches, step_sizes, bounds, *settings)
     return Network(*(array.copy() for array in weights))

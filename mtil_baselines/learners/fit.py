@@ -7,13 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from mtil_baselines.learners.learner import PAPER_LEARNER, Learner
 from mtil_envs.experts.network import HIDDEN, Network
 from mtil_envs.spec.actions import ActionSpace, check_actions
-
-# Table 5 of the paper.
-BATCH_SIZE = 128
-LEARNING_RATE = 3e-4
-PRETRAINING_L2 = 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +48,18 @@ class Fit:
     batch_seed: int
     head_l2: float = 0.0
     freeze_encoder: bool = False
+    learner: Learner = PAPER_LEARNER  # for its step sizes and weight decay
+    bounds: np.ndarray | None = None  # see `saturation_bounds`
+
+    @property
+    def batch_size(self) -> int:
+        """Of each task. Past the learner's cap, the tasks share the samples."""
+        return max(1, self.learner.batch_size * self.learner.counted_sources(len(self.tasks)) // len(self.tasks))
+
+
+def saturation_bounds(space: ActionSpace, learner: Learner) -> np.ndarray | None:
+    """The lower and the upper bounds, if an output past the one that its action lies on is no error."""
+    return np.stack([space.low, space.high]) if learner.saturate and isinstance(space, spaces.Box) else None
 
 
 Trainer = Callable[[Fit], Network]
@@ -64,7 +72,7 @@ def draw_batches(rng: np.random.Generator, tasks: Sequence[Task], updates: int, 
 
 
 def initial_network(
-    rng: np.random.Generator, observation_space: spaces.Box, action_space: ActionSpace, heads: int
+    rng: np.random.Generator, observation_space: spaces.Box, action_space: ActionSpace, heads: int, hidden: int = HIDDEN
 ) -> Network:
     """Every weight and bias uniform within 1 / sqrt(inputs), as in torch's linear layers."""
     outputs = int(action_space.n) if isinstance(action_space, spaces.Discrete) else action_space.shape[0]
@@ -73,4 +81,4 @@ def initial_network(
         shapes = (*stack, inputs, width), (*stack, width)
         return [(rng.uniform(-1, 1, shape) / np.sqrt(inputs)).astype(np.float32) for shape in shapes]
 
-    return Network(*layer(observation_space.shape[0], HIDDEN), *layer(HIDDEN, HIDDEN), *layer(HIDDEN, outputs, heads))
+    return Network(*layer(observation_space.shape[0], hidden), *layer(hidden, hidden), *layer(hidden, outputs, heads))

@@ -1,44 +1,71 @@
-"""A head on frozen features that is pulled toward the source heads. The problem is convex, and solved by L-BFGS."""
+"""Losses in NumPy, and a head on frozen features that is solved outright. That is convex, and done by L-BFGS."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from mtil_envs.data.demos import Demonstrations
+from mtil_baselines.learners.fit import Task, saturation_bounds
+from mtil_baselines.learners.learner import Learner
+from mtil_baselines.learners.scaling import mean_and_scale
 from mtil_envs.experts.network import Network
+from mtil_envs.spec.actions import ActionSpace
 
 _ITERATIONS = 200
 
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # of the outputs, with its gradient in them
 
-def shrunk_head(network: Network, target: Demonstrations, pull: float) -> Network:
+
+def solved_head(network: Network, task: Task, space: ActionSpace, learner: Learner, pull: float) -> Network:
     """The network with the one head W that has the least summed loss + pull x |W - the mean of its heads|^2."""
-    features = with_ones(network.features(target.observations))
+    features, loss_of = with_ones(network.features(task.observations)), summed_loss(task.actions, space, learner)
     mean = np.concatenate([network.head_w, network.head_b[:, None]], axis=1, dtype=float).mean(axis=0)
+    unit, basis = _action_unit(task.actions, learner), np.eye(len(mean))
+    if learner.standardize:  # on whitened features the search needs few steps, however small the pull
+        basis = np.linalg.inv(np.linalg.cholesky(features.T @ features + pull * basis)).T
 
-    def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, errors = loss_and_gradient(features @ (mean + change.reshape(mean.shape)), target.actions)
-        return loss + pull * change @ change, (features.T @ errors).ravel() + 2 * pull * change
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        change = basis @ point.reshape(mean.shape)
+        loss, errors = loss_of(features @ (mean + unit * change))
+        gradient = unit * (features.T @ errors) + 2 * pull * change
+        return loss + pull * change.ravel() @ change.ravel(), (basis.T @ gradient).ravel()
 
     best = minimize(objective, np.zeros(mean.size), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
-    head = (mean + best.x.reshape(mean.shape)).astype(np.float32)
+    head = (mean + unit * (basis @ best.x.reshape(mean.shape))).astype(np.float32)
     return replace(network, head_w=head[None, :-1], head_b=head[-1:])
 
 
-def loss_and_gradient(outputs: np.ndarray, actions: np.ndarray) -> tuple[float, np.ndarray]:
-    """The cross-entropy or the squared error, summed over samples and dimensions, and its gradient in the outputs."""
-    if actions.ndim > 1:
-        return np.square(outputs - actions).sum(), 2 * (outputs - actions)
-    log_probabilities, taken = log_softmax(outputs, axis=1), (np.arange(len(actions)), actions)
-    errors = np.exp(log_probabilities)
-    errors[taken] -= 1
-    return -log_probabilities[taken].sum(), errors
+def summed_loss(actions: np.ndarray, space: ActionSpace, learner: Learner) -> Loss:
+    """The learner's cross-entropy or squared error, summed over samples and dimensions."""
+    unit, bounds = _action_unit(actions, learner), saturation_bounds(space, learner)
+
+    def squared_error(outputs: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = (outputs - actions) / unit
+        if bounds is not None:
+            errors[np.where(errors > 0, actions >= bounds[1], actions <= bounds[0])] = 0
+        return np.square(errors).sum(), 2 * errors / unit
+
+    def cross_entropy(outputs: np.ndarray) -> tuple[float, np.ndarray]:
+        log_probabilities, taken = log_softmax(outputs, axis=1), (np.arange(len(actions)), actions)
+        errors = np.exp(log_probabilities)
+        errors[taken] -= 1
+        return -log_probabilities[taken].sum(), errors
+
+    return squared_error if actions.ndim > 1 else cross_entropy
 
 
-def mean_loss(outputs: np.ndarray, actions: np.ndarray) -> float:
-    """The KL from a deterministic expert: cross-entropy for integer actions, else the mean squared error."""
-    outputs = np.asarray(outputs, float)
+def _action_unit(actions: np.ndarray, learner: Learner) -> np.ndarray | float:
+    return mean_and_scale(actions.astype(float))[1] if learner.standardize and actions.ndim > 1 else 1.0
+
+
+def mean_loss(outputs: np.ndarray, actions: np.ndarray, bounds: np.ndarray | None = None) -> float:
+    """The KL from a deterministic expert: cross-entropy for integer actions, else the mean squared error.
+
+    With `bounds`, the outputs are clipped to them first.
+    """
+    outputs = np.asarray(outputs if bounds is None else np.clip(outputs, *bounds), float)
     if actions.dtype.kind in "iu":
         return float(-log_softmax(outputs, axis=1)[np.arange(len(actions)), actions].mean())
     return float(np.square(outputs - actions).mean())

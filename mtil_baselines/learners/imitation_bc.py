@@ -14,15 +14,13 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from mtil_baselines.learners.fit import (
-    BATCH_SIZE,
-    LEARNING_RATE,
-    PRETRAINING_L2,
     Fit,
     Task,
     checked_task,
     draw_batches,
     initial_network,
 )
+from mtil_baselines.learners.learner import PAPER_LEARNER
 from mtil_baselines.learners.torch_policy import MultiHeadPolicy
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import HIDDEN, Network
@@ -30,6 +28,7 @@ from mtil_envs.experts.policy import Policy
 from mtil_envs.spec.actions import ActionSpace
 
 UPDATES_PER_EPOCH = 100  # Table 5
+_LARGEST = 1e30
 
 
 def to_trajectories(demonstrations: Demonstrations) -> list[types.Trajectory]:
@@ -58,7 +57,7 @@ def stock_bc(data: Demonstrations) -> BC:
         rng=np.random.default_rng(0),
         policy=ActorCriticPolicy(**both_spaces, lr_schedule=lambda _: 0.0, net_arch={"pi": [HIDDEN] * 2, "vf": []}),
         demonstrations=to_trajectories(data),
-        batch_size=BATCH_SIZE,
+        batch_size=PAPER_LEARNER.batch_size,
         device="cpu",
         custom_logger=_silent_logger(),
     )
@@ -110,12 +109,17 @@ class _Metrics:
 @dataclass(frozen=True)
 class _Loss:
     head_l2: float
+    bounds: np.ndarray | None = None
 
     def __call__(self, policy: MultiHeadPolicy, observations: torch.Tensor, actions: torch.Tensor) -> _Metrics:
         outputs = policy(observations)
         if isinstance(policy.action_space, spaces.Discrete):
             loss = torch.nn.functional.cross_entropy(outputs.flatten(0, 1), actions.flatten())
         else:
+            if self.bounds is not None:
+                low, high = torch.tensor(self.bounds)
+                past = torch.where(outputs > actions, actions >= high, actions <= low)
+                outputs = torch.where(past, actions, outputs)
             loss = torch.nn.functional.mse_loss(outputs, actions)
         squares = policy.weights["head_w"].square().sum() + policy.weights["head_b"].square().sum()
         return _Metrics(loss, self.head_l2 * squares / outputs.shape[1])
@@ -136,9 +140,9 @@ class MTBC(BC):
         action_space: ActionSpace,
         demonstrations: Any,
         rng: np.random.Generator,
-        batch_size: int = BATCH_SIZE,
-        learning_rate: float = LEARNING_RATE,
-        l2_weight: float = PRETRAINING_L2,
+        batch_size: int = PAPER_LEARNER.batch_size,
+        learning_rate: float = PAPER_LEARNER.learning_rate,
+        l2_weight: float = PAPER_LEARNER.head_l2,
         custom_logger: HierarchicalLogger | None = None,
         _start: Network | None = None,
     ) -> None:
@@ -189,15 +193,22 @@ class MTBC(BC):
 
 
 def train(fit: Fit) -> Network:
-    learner = MTBC(
+    action_space = fit.action_space
+    if isinstance(action_space, spaces.Box):  # the actions are checked already, and may be in other units
+        action_space = spaces.Box(-_LARGEST, _LARGEST, action_space.shape)
+    bc = MTBC(
         observation_space=spaces.Box(-np.inf, np.inf, (len(fit.start.w1),)),
-        action_space=fit.action_space,
+        action_space=action_space,
         demonstrations=fit.tasks,
         rng=np.random.default_rng(fit.batch_seed),
-        l2_weight=fit.head_l2,
+        batch_size=fit.batch_size,
         _start=fit.start,
     )
     if fit.freeze_encoder:
-        learner.policy.freeze_encoder()
-    learner.train(n_batches=fit.updates, progress_bar=False)
-    return learner.policy.network()
+        bc.policy.freeze_encoder()
+    bc.loss_calculator = _Loss(fit.head_l2, fit.bounds)
+    bc.optimizer = torch.optim.AdamW(bc.policy.parameters(), lr=1, weight_decay=fit.learner.weight_decay)
+    step_sizes = fit.learner.step_sizes(np.arange(fit.updates + 1), fit.updates).tolist()
+    schedule = torch.optim.lr_scheduler.LambdaLR(bc.optimizer, step_sizes.__getitem__)
+    bc.train(n_batches=fit.updates, on_batch_end=schedule.step, progress_bar=False)
+    return bc.policy.network()

@@ -107,6 +107,22 @@ def _squared_error_gradient(
 
 
 @kernel
+def _forgive_saturation(errors: np.ndarray, actions: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> None:
+    for i in range(rows.size):
+        row = rows[i]
+        for j in range(errors.shape[1]):
+            error, action = errors[i, j], actions[row, j]
+            past = ((error > 0) & (action >= bounds[1, j])) | ((error < 0) & (action <= bounds[0, j]))
+            errors[i, j] = error * f32(not past)
+
+
+@kernel
+def _shrink(values: np.ndarray, factor: np.float32) -> None:
+    for k in range(values.size):
+        values[k] = values[k] * factor if abs(values[k]) > f32(_TINY) else f32(0)
+
+
+@kernel
 def _cross_entropy_gradient(
     outputs: np.ndarray, bias: np.ndarray, actions: np.ndarray, rows: np.ndarray, weight: np.float32
 ) -> None:
@@ -156,16 +172,19 @@ def run_updates(
     inputs: np.ndarray,
     actions: np.ndarray,
     batches: np.ndarray,
+    step_sizes: np.ndarray,
+    bounds: np.ndarray,
     discrete: bool,
     frozen: bool,
     head_l2: float,
-    learning_rate: float,
+    weight_decay: float,
     updates_done: int,
 ) -> None:
     """One Adam update for each entry of `batches`. If `frozen`, the inputs are the encoder's features.
 
     `state` has four flat rows: parameters, gradients and Adam's two moments. `weights` and `gradients` are
     views of the first two, in a Network's order. Tasks go one at a time, so that their arrays stay in cache.
+    `bounds` has no rows, or the two of `saturation_bounds`.
     """
     w1, b1, w2, b2, head_w, head_b = weights
     w1_gradient, b1_gradient, w2_gradient, b2_gradient, head_w_gradient, head_b_gradient = gradients
@@ -199,6 +218,8 @@ def run_updates(
                 _cross_entropy_gradient(errors, head_b[task], actions, rows, sample_weight)
             else:
                 _squared_error_gradient(errors, head_b[task], actions, rows, sample_weight)
+            if len(bounds):
+                _forgive_saturation(errors, actions, rows, bounds)
             np.dot(features.T, errors, head_w_gradient[task])
             for i in range(size):
                 for j in range(count):
@@ -214,7 +235,9 @@ def run_updates(
             _back_through_tanh(hidden, hidden_errors, b1_gradient)
             _add_product(observations, hidden_errors, w1_scratch, w1_gradient)
 
-        step = updates_done + update + 1
+        step, learning_rate = updates_done + update + 1, step_sizes[update]
+        if weight_decay:
+            _shrink(state[0, encoder_size * frozen : network_size], f32(1 - learning_rate * weight_decay))
         _adam(state, encoder_size, network_size, head_l2 / tasks, step, learning_rate)
         if not frozen:
             _adam(state, 0, encoder_size, 0.0, step, learning_rate)

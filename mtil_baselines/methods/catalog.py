@@ -1,12 +1,13 @@
 """Methods by name: our baselines, and a lab's own as `module:Class`."""
 
-import dataclasses
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from mtil_baselines.benchmark.method import Method, check_method
-from mtil_baselines.learners.trainers import check_trainer
+from mtil_baselines.benchmark.method import RESERVED_NAMES, TUNED, Method, check_method, method_name
+from mtil_baselines.benchmark.protocol import Preset
+from mtil_baselines.learners.learner import TUNED_LEARNER
 from mtil_baselines.methods.bc import BCMethod
 from mtil_baselines.methods.embedding import Embedding
 from mtil_baselines.methods.mtbc import MTBCMethod
@@ -19,49 +20,63 @@ from mtil_envs.spec.family import check_count
 from mtil_envs.user_code import import_module
 
 BASELINES: dict[str, Any] = {
-    "bc": BCMethod,
-    "mtbc": MTBCMethod,
-    "mtbc-shrunk": ShrunkMTBC,
-    "mtbc-finetune": MTBCFinetune,
-    "nearest": Nearest,
-    "pooled": Pooled,
-    "pooled-finetune": PooledFinetune,
-    "embedding": Embedding,
+    "bc": BCMethod(),
+    "mtbc": MTBCMethod(),
+    "mtbc-shrunk": ShrunkMTBC(),
+    "mtbc-finetune": MTBCFinetune(),
+    "nearest": Nearest(),
+    "pooled": Pooled(),
+    "pooled-finetune": PooledFinetune(),
+    "embedding": Embedding(),
+    "bc-tuned": BCMethod(10_000, learner=TUNED_LEARNER),
+    "mtbc-tuned": MTBCMethod(5000, learner=TUNED_LEARNER),
+    "mtbc-shrunk-tuned": ShrunkMTBC(5000, pull=3.0, learner=TUNED_LEARNER),
+    "pooled-tuned": Pooled(5000, learner=TUNED_LEARNER),
+    "embedding-tuned": Embedding(5000, pull=30.0, learner=TUNED_LEARNER),
 }
 
 
-def make_baseline(name: str, trainer: str = "compiled", **budgets: int) -> Method:
-    """It takes those of the budgets that it has a use for."""
+def baseline(name: str) -> Method:
+    """The baseline of this name, such as "mtbc-tuned", with the settings of its shipped scores.
+
+    It is a frozen dataclass: vary it with `dataclasses.replace`. An unknown name is a ValueError.
+    """
     if name not in BASELINES:
-        [nearest] = difflib.get_close_matches(name, BASELINES, n=1, cutoff=0)
+        [nearest] = difflib.get_close_matches(str(name), BASELINES, n=1, cutoff=0)
         raise ValueError(f"unknown method {name!r}: did you mean {nearest!r}? Your own is named as module:Class")
-    check_trainer(trainer)
-    fields = {field.name for field in dataclasses.fields(BASELINES[name])}
-    used = {key: check_count(key, value, minimum=1) for key, value in budgets.items() if key in fields}
-    method: Method = BASELINES[name](trainer=trainer, **used)
+    method: Method = BASELINES[name]
     return method
 
 
-def make_methods(
-    names: Iterable[str], pretrain_updates: int, updates: int, trainer: str = "compiled"
+def make_baseline(name: str, trainer: str = "compiled", **budgets: int | None) -> Method:
+    """It takes those of the budgets that are given, and that it has a use for."""
+    method: Any = baseline(name)
+    given = {key: value for key, value in budgets.items() if value is not None and hasattr(method, key)}
+    return replace(method, trainer=trainer, **{key: check_count(key, value, minimum=1) for key, value in given.items()})
+
+
+def make_baselines(
+    names: Iterable[str], preset: Preset, trainer: str = "compiled", **budgets: int | None
 ) -> dict[str, Method]:
-    """A lab's method is made with no arguments."""
+    """A preset's budgets are those of the paper's learner. `budgets` hold for both learners."""
+    given = {key: value for key, value in budgets.items() if value is not None}
+    usual = {"pretrain_updates": preset.pretrain_updates, "updates": preset.updates} | given
+    return {name: make_baseline(name, trainer, **(given if name.endswith(TUNED) else usual)) for name in names}
+
+
+def labelled(name: str, own: Mapping[str, Method]) -> str:
+    """A baseline's name in the tables. It gives way to a lab's method."""
+    return f"{name} (mtil)" if name in own else name
+
+
+def load_methods(references: Iterable[str]) -> dict[str, Method]:
+    """A lab's methods by their names. A class is called with no arguments."""
     methods: dict[str, Method] = {}
-    for name in dict.fromkeys(names):
-        if ":" in name:
-            label, method = _load(name)
-            if label in methods or label in BASELINES:
-                raise ValueError(f"two methods are called {label!r}: give one another `name` attribute")
-        else:
-            label = name.lower()
-            method = make_baseline(label, pretrain_updates=pretrain_updates, updates=updates, trainer=trainer)
-        methods[label] = method
+    for name, method in map(_load, dict.fromkeys(references)):
+        if name in methods or name in RESERVED_NAMES:
+            raise ValueError(f"two methods are called {name!r}: give one another `name` attribute")
+        methods[name] = method
     return methods
-
-
-def method_name(method: object) -> str:
-    name = getattr(method, "name", None)
-    return name if isinstance(name, str) and name else type(method).__name__
 
 
 def _load(reference: str) -> tuple[str, Method]:

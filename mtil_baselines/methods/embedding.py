@@ -11,9 +11,11 @@ import numpy as np
 from gymnasium import spaces
 from scipy.optimize import minimize
 
-from mtil_baselines.learners.heads import loss_and_gradient, shrunk_head
-from mtil_baselines.learners.scaling import fold_normalizer, input_scale
-from mtil_baselines.learners.trainers import fit_network
+from mtil_baselines.learners.heads import solved_head, summed_loss
+from mtil_baselines.learners.learner import Learner
+from mtil_baselines.learners.scaling import fold_normalizer, mean_and_scale
+from mtil_baselines.learners.trainers import fit_network, task_of
+from mtil_baselines.methods.baseline import Baseline
 from mtil_baselines.methods.pooled import pool
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
@@ -28,14 +30,16 @@ class EmbeddingPretraining:
 
     updates: int
     trainer: str
+    learner: Learner
 
     def __call__(self, sources: Sequence[Demonstrations], seed: int) -> Network:
         data, count = pool(sources), len(sources)
-        mean, scale = input_scale(data.observations)
+        mean, scale = mean_and_scale(data.observations)
         one_hot = np.eye(count, dtype=np.float32).repeat(list(map(len, sources)), axis=0)
         inputs = np.hstack([(data.observations - mean) / scale, one_hot])
         data = replace(data, observations=inputs, observation_space=spaces.Box(-np.inf, np.inf, inputs.shape[1:]))
-        network = fit_network([data], self.updates * count, seed, self.trainer)
+        updates = self.updates * self.learner.counted_sources(count)
+        network = fit_network([data], updates, seed, self.trainer, self.learner)
         w1, b1 = fold_normalizer(network.w1[:-count], network.b1, mean, scale)
         return replace(network, w1=np.vstack([w1, network.w1[-count:]]), b1=b1)
 
@@ -45,17 +49,18 @@ def conditioned(prior: Network, inputs: int, embedding: np.ndarray) -> Network:
     return replace(prior, w1=prior.w1[:inputs], b1=(prior.b1 + embedding).astype(np.float32))
 
 
-def infer_embedding(prior: Network, target: Demonstrations, spread: float) -> np.ndarray:
+def infer_embedding(prior: Network, target: Demonstrations, spread: float, learner: Learner) -> np.ndarray:
     """mean + sum_t c_t (e_t - mean) over the sources' e_t, with the least summed loss + |c|^2 / spread."""
     w1, embeddings = np.split(prior.w1, [target.observations.shape[1]])
     mean = embeddings.mean(axis=0)
     directions = (embeddings - mean) * math.sqrt(spread)
     sums = target.observations.astype(float) @ w1 + prior.b1 + mean
+    loss_of = summed_loss(target.actions, target.action_space, learner)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         hidden = np.tanh(sums + weights @ directions)
         features = np.tanh(hidden @ prior.w2 + prior.b2)
-        loss, errors = loss_and_gradient(features @ prior.head_w[0] + prior.head_b[0], target.actions)
+        loss, errors = loss_of(features @ prior.head_w[0] + prior.head_b[0])
         errors = (errors @ prior.head_w[0].T * (1 - features**2)) @ prior.w2.T * (1 - hidden**2)
         return loss + weights @ weights, directions @ errors.sum(axis=0) + 2 * weights
 
@@ -64,9 +69,13 @@ def infer_embedding(prior: Network, target: Demonstrations, spread: float) -> np
     return embedding
 
 
-@dataclass(frozen=True)
-class Embedding:
-    """Infers the embedding, and then corrects the head as little as `pull` allows."""
+@dataclass(frozen=True, repr=False)
+class Embedding(Baseline):
+    """`embedding`: infers the target's embedding, and then corrects the shared head a little.
+
+    It takes `pretrain_updates` for each source. A larger `spread` lets the embedding move further from the sources'
+    mean, and a larger `pull` holds the head nearer to the shared one. The rest is as for `MTBCMethod`.
+    """
 
     pretrain_updates: int = 30_000
     trainer: str = "compiled"
@@ -75,11 +84,16 @@ class Embedding:
 
     @property
     def shared_pretraining(self) -> EmbeddingPretraining:
-        return EmbeddingPretraining(self.pretrain_updates, self.trainer)
+        """What `pretrain` calls."""
+        return EmbeddingPretraining(self.pretrain_updates, self.trainer, self.learner)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
+        """A network with one head, whose first layer ends in a row for each source."""
         return self.shared_pretraining(sources, seed)
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
-        network = conditioned(prior, target.observations.shape[1], infer_embedding(prior, target, self.spread))
-        return Policy(shrunk_head(network, target, self.pull), target.action_space)
+        """A plain network, with the embedding folded into its first bias."""
+        embedding = infer_embedding(prior, target, self.spread, self.learner)
+        network = conditioned(prior, target.observations.shape[1], embedding)
+        network = solved_head(network, task_of(target), target.action_space, self.learner, self.pull)
+        return Policy(network, target.action_space)

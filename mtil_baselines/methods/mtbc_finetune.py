@@ -9,12 +9,14 @@ from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class MTBCFinetune(MTBCMethod):
+    """`mtbc-finetune`. It has the settings of `MTBCMethod`, and then `finetune_updates` of the whole network."""
+
     finetune_updates: int = 3000
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
+        """MTBC's policy, trained further on the target."""
         start = super().adapt(prior, target, seed).network
-        return Policy(
-            fit_network([target], self.finetune_updates, seed, self.trainer, start=start), target.action_space
-        )
+        network = fit_network([target], self.finetune_updates, seed, self.trainer, self.learner, start=start)
+        return Policy(network, target.action_space)

@@ -2,16 +2,23 @@
 
 from dataclasses import dataclass
 
-from mtil_baselines.learners.heads import shrunk_head
+from mtil_baselines.learners.heads import solved_head
+from mtil_baselines.learners.trainers import task_of
 from mtil_baselines.methods.mtbc import OnMultitaskEncoder
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ShrunkMTBC(OnMultitaskEncoder):
+    """`mtbc-shrunk`. `pull` weighs the head's squared distance from the mean; the rest is as for `MTBCMethod`."""
+
+    pretrain_updates: int = 30_000
+    trainer: str = "compiled"
     pull: float = 10.0
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
-        return Policy(shrunk_head(prior, target, self.pull), target.action_space)
+        """The prior's encoder, under the head with the least summed loss + pull x that distance."""
+        network = solved_head(prior, task_of(target), target.action_space, self.learner, self.pull)
+        return Policy(network, target.action_space)

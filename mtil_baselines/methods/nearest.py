@@ -1,7 +1,8 @@
-"""The nearest source's policy: the head of MTBC's network that fits the target's demonstrations best."""
+"""The nearest source's policy."""
 
 from dataclasses import dataclass
 
+from mtil_baselines.learners.fit import saturation_bounds
 from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.methods.mtbc import OnMultitaskEncoder
 from mtil_envs.data.demos import Demonstrations
@@ -9,9 +10,15 @@ from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Nearest(OnMultitaskEncoder):
+    """`nearest`: pretrains as `MTBCMethod` does, with the same settings, and trains nothing on the target."""
+
+    pretrain_updates: int = 30_000
+    trainer: str = "compiled"
+
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
-        heads = range(len(prior.head_w))
-        best = min(heads, key=lambda head: mean_loss(prior.outputs(target.observations, head), target.actions))
+        """The source's head with the least loss on the target."""
+        bounds, heads = saturation_bounds(target.action_space, self.learner), range(len(prior.head_w))
+        best = min(heads, key=lambda head: mean_loss(prior.outputs(target.observations, head), target.actions, bounds))
         return Policy(prior.only_head(best), target.action_space)

@@ -9,10 +9,13 @@ from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PooledFinetune(Pooled):
+    """`pooled-finetune`. It has the settings of `Pooled`, and then `finetune_updates` of the whole network."""
+
     finetune_updates: int = 3000
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
-        network = fit_network([target], self.finetune_updates, seed, self.trainer, start=prior)
+        """The prior, trained further on the target."""
+        network = fit_network([target], self.finetune_updates, seed, self.trainer, self.learner, start=prior)
         return Policy(network, target.action_space)

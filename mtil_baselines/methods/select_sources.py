@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from mtil_baselines.benchmark.method import Method, check_method
 from mtil_baselines.learners.heads import regression_targets, with_ones
-from mtil_baselines.learners.scaling import input_scale
+from mtil_baselines.learners.scaling import mean_and_scale
 from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.spec.definition import Act
@@ -24,7 +24,7 @@ _STEPS = 4000  # of a task, at most
 
 def _moments(tasks: Sequence[Demonstrations]) -> tuple[np.ndarray, np.ndarray]:
     """For each task's features x and actions y, the means of x x' and of x y'."""
-    mean, scale = input_scale(np.concatenate([task.observations for task in tasks]))
+    mean, scale = mean_and_scale(np.concatenate([task.observations for task in tasks]))
     weights = np.random.default_rng(0).normal(size=(len(mean) + 1, _FEATURES)) / np.sqrt(len(mean))
     grams, crosses = [], []
     for task in tasks:

@@ -1,6 +1,7 @@
 """A baseline that is pretrained on a user's source tasks, and can be saved and transferred."""
 
-import os
+import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from mtil_baselines.benchmark.method import needs_sources
 from mtil_baselines.benchmark.protocol import PRESETS
+from mtil_baselines.learners.fit import saturation_bounds
 from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.methods.catalog import BASELINES, make_baseline
 from mtil_baselines.methods.embedding import conditioned
+from mtil_baselines.own_data import quality
 from mtil_baselines.own_data.sources import read_steps
-from mtil_baselines.own_data.tasks import Actions, as_demonstrations, common_action_space
+from mtil_baselines.own_data.tasks import Actions, as_demonstrations, read_tasks
 from mtil_baselines.paper import diversity
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.network import Network
@@ -23,31 +27,54 @@ from mtil_envs.spec.family import check_count
 from mtil_envs.storage import NpzFormat, PathLike, write_atomically
 
 FORMAT = NpzFormat("mtil prior", version=1)
-METHODS = tuple(name for name in BASELINES if name != "bc")
+METHODS = tuple(name for name, method in BASELINES.items() if needs_sources(method))
+DEFAULT_METHOD = "mtbc-tuned"
 _BUDGET = PRESETS["standard"]
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """What `fit` returns. A target is given as a source is."""
+    """What `fit` returns. A target is given as a source is, and one that does not fit the sources is a ValueError.
+
+    Attributes:
+        method: The baseline's name.
+        network: What it pretrained.
+        action_space: That of all tasks.
+        source_names: Each source's file, or its position.
+        source_losses: Of each source, under its own policy.
+        source_states: Every eighth source observation.
+    """
 
     method: str
     network: Network
     action_space: ActionSpace
     source_names: tuple[str, ...]
-    source_losses: np.ndarray  # of each source, under its own policy
-    source_states: np.ndarray  # a sample of their observations
+    source_losses: np.ndarray
+    source_states: np.ndarray
 
     def transfer(self, target: Any, *, updates: int = _BUDGET.updates, seed: int = 0) -> Policy:
-        """A policy for the target. `updates` is the budget of MTBC's fresh head, which not all methods have."""
+        """A policy for the target. `updates` is the budget of MTBC's fresh head, unless that is solved outright.
+
+        It prints the error on a fifth of the target that a first fit does not see, and warns if that is no better
+        than the mean action's. A fit that diverges is a RuntimeError.
+        """
         method: Any = make_baseline(self.method, updates=check_count("updates", updates, minimum=1))
-        policy: Policy = method.adapt(self.network, self._read(target), check_count("seed", seed))
+        data, seed = self._read(target), check_count("seed", seed)
+        if parts := quality.split(data):
+            seen, held = parts
+            taken = method.adapt(self.network, seen, seed)(held.observations)
+            _tell("Held-out error", quality.errors(taken, held.actions, seen.actions))
+        policy: Policy = method.adapt(self.network, data, seed)
         return policy
 
     def diversity(self, target: Any) -> dict[str, Any]:
-        """The estimates that need demonstrations alone, and the loss of each source's head on the target."""
+        """The estimates that need demonstrations alone, where higher is better.
+
+        The keys are `approx_kl`, `ridge_fit` and `state_overlap`, and `head_losses` for each source's loss on the
+        target, by name.
+        """
         data = self._read(target)
-        losses = [_loss(self.network, source, data) for source in range(len(self.source_names))]
+        losses = [_loss(self.method, self.network, source, data) for source in range(len(self.source_names))]
         nearest = _source_network(self.network, int(np.argmin(losses)), data)
         return {
             "approx_kl": diversity.approx_kl(self.source_losses, losses),
@@ -75,35 +102,56 @@ def _source_network(network: Network, source: int, data: Demonstrations) -> Netw
     return network.only_head(min(source, len(network.head_w) - 1))
 
 
-def _loss(network: Network, source: int, data: Demonstrations) -> float:
-    return mean_loss(_source_network(network, source, data).outputs(data.observations), data.actions)
+def _loss(method: str, network: Network, source: int, data: Demonstrations) -> float:
+    bounds = saturation_bounds(data.action_space, BASELINES[method].learner)
+    return mean_loss(_source_network(network, source, data).outputs(data.observations), data.actions, bounds)
+
+
+def _tell(what: str, errors: quality.Errors) -> None:
+    if not np.isfinite(errors.policy):
+        raise RuntimeError(f"the loss became NaN: try {DEFAULT_METHOD}, which does not depend on the data's units")
+    print(f"{what}: {errors}", file=sys.stderr)
+    if errors.learnt_nothing:
+        warnings.warn(f"the policy is no better than the mean action. {what}: {errors}", stacklevel=3)
 
 
 def fit(
     sources: Sequence[Any],
-    method: str = "mtbc",
+    method: str = DEFAULT_METHOD,
     *,
     actions: Actions = None,
-    updates: int = _BUDGET.pretrain_updates,
+    updates: int | None = None,
     seed: int = 0,
 ) -> Prior:
-    """Pretrain a baseline. A source is a path, a dict of arrays, a Minari data set, or imitation's trajectories."""
+    """Pretrain a baseline. It prints its error on the sources, and warns if that is no better than the mean action's.
+
+    Args:
+        sources: One entry per task: a path, a dict of arrays, `Demonstrations`, a Minari data set, or imitation's
+            trajectories.
+        method: A baseline that uses sources. A tuned one does not depend on the data's units and offsets.
+        actions: "continuous", "discrete", or the number of discrete actions. The default is to tell from the data.
+        updates: Of pretraining. The default is the method's own.
+        seed: Of the initial weights and the batches.
+
+    Raises:
+        ValueError: For a bad argument or source, which it names.
+        FileNotFoundError: For a path that holds no task.
+        RuntimeError: If the fit diverges.
+    """
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
-    if isinstance(sources, str | os.PathLike) or not isinstance(sources, Sequence) or not sources:
-        raise ValueError("sources must be a list with one entry per task")
-    learner = make_baseline(method, pretrain_updates=updates)
-    tasks = [read_steps(source, f"source {index}") for index, source in enumerate(sources)]
-    space, first = common_action_space(tasks, actions), tasks[0]
-    data = [as_demonstrations(task, first.observations.shape[1], space, first.name) for task in tasks]
-    network = learner.pretrain(data, check_count("seed", seed))
-    losses = np.array([_loss(network, index, task) for index, task in enumerate(data)])
-    states = diversity.thinned_states([task.observations for task in data])
-    return Prior(method, network, space, tuple(task.name for task in tasks), losses, states)
+    baseline = make_baseline(method, pretrain_updates=updates)
+    names, data = read_tasks(sources, actions)
+    network, space = baseline.pretrain(data, check_count("seed", seed)), data[0].action_space
+    taken = [Policy(_source_network(network, index, task), space)(task.observations) for index, task in enumerate(data)]
+    shown = np.concatenate([task.actions for task in data])
+    _tell("Error on the sources", quality.errors(np.concatenate(taken), shown, shown))
+    losses = np.array([_loss(method, network, index, task) for index, task in enumerate(data)])
+    return Prior(method, network, space, names, losses, diversity.thinned_states([task.observations for task in data]))
 
 
 def load_prior(path: PathLike) -> Prior:
-    """Read a file that `Prior.save` or `mtil fit` wrote."""
+    """Read a file that `Prior.save` or `mtil fit` wrote. Another file, or a damaged or newer one, is a ValueError."""
     arrays = FORMAT.read(path)
     if (method := str(arrays["method"])) not in METHODS:
         raise ValueError(f"{path} is of the method {method!r}, which this mtil lacks: upgrade mtil")

@@ -1,17 +1,29 @@
 """Brings several tasks to the same two spaces."""
 
+import os
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.own_data.columns import MAX_WIDTH, Steps
+from mtil_baselines.own_data.sources import read_steps
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.spec.actions import ActionSpace
 from mtil_envs.spec.family import check_count
 
 Actions = Literal["continuous", "discrete"] | int | None  # a number is that many discrete actions
+
+
+def read_tasks(sources: Sequence[Any], actions: Actions) -> tuple[tuple[str, ...], list[Demonstrations]]:
+    """Their names, and their steps."""
+    if isinstance(sources, str | os.PathLike) or not isinstance(sources, Sequence) or not sources:
+        raise ValueError("sources must be a list with one entry per task")
+    tasks = [read_steps(source, f"source {index}") for index, source in enumerate(sources)]
+    space, first = common_action_space(tasks, actions), tasks[0]
+    data = [as_demonstrations(task, first.observations.shape[1], space, first.name) for task in tasks]
+    return tuple(task.name for task in tasks), data
 
 
 def common_action_space(tasks: Sequence[Steps], actions: Actions) -> ActionSpace:

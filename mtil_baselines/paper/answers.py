@@ -94,7 +94,7 @@ _QUESTIONS: Sequence[tuple[Callable[[EnvView], Mapping[str, Any]], str]] = (
     (
         target_against_source_data,
         "(iii) Does target data M matter more than T and N? MTBC's gain from M = |D| to 2|D|, at N = 8|D| and "
-        "averaged over T.",
+        "averaged over the T that have both.",
     ),
     (
         predicted_transfer,
@@ -109,7 +109,7 @@ def answers_section(views: Sequence[EnvView]) -> Section:
     for number, (answer, caption) in enumerate(_QUESTIONS):
         rows = [
             {"id": view.name, "the paper": _PAPER[view.name][number] if view.name in _PAPER else "not run"}
-            | {**answer(view)}
+            | {"learner": "tuned" if view.tuned else "the paper's", **answer(view)}
             for view in views
             if view.source_counts
         ]

@@ -4,17 +4,23 @@ import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from gymnasium import spaces
 
+from mtil_baselines.benchmark.method import Method
+from mtil_baselines.learners.fit import saturation_bounds
 from mtil_baselines.learners.heads import mean_loss
+from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import fold_normalizer
+from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.paper import bounds, diversity
-from mtil_baselines.runner.fingerprint import digest
+from mtil_baselines.paper.lake_gap import lake_columns
+from mtil_baselines.runner.isolation import Sealed
+from mtil_baselines.runner.plan import Entry
 from mtil_baselines.runner.store import place
-from mtil_baselines.runner.work import Sealed, visible
+from mtil_baselines.runner.work import visible
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.expert import Expert
 from mtil_envs.experts.network import Network
@@ -26,15 +32,12 @@ _DELTA = 0.05
 Estimate = Callable[[Network, Sequence[Demonstrations], Demonstrations], float]
 
 
-def code_checksum() -> str:
-    return digest([Path(str(file)).read_text("utf-8") for file in (__file__, bounds.__file__)])
-
-
 @dataclass(frozen=True)
 class _Task:
     data: Demonstrations
     expert: Expert
     params: list[float]
+    action_bounds: np.ndarray | None
 
     @property
     def mean_reward(self) -> float:
@@ -45,7 +48,7 @@ class _Task:
         """Each head's loss on this task, and under them its Bhattacharyya distance to the expert."""
         features = network.features(self.data.observations)
         outputs = [features @ weights + bias for weights, bias in zip(network.head_w, network.head_b, strict=True)]
-        losses = [mean_loss(head, self.data.actions) for head in outputs]
+        losses = [mean_loss(head, self.data.actions, self.action_bounds) for head in outputs]
         if not isinstance(self.data.action_space, spaces.Discrete):
             return np.array([losses, [math.nan] * len(losses)])
         expert_logits = self.expert.outputs(self.data.observations)
@@ -72,18 +75,18 @@ def _representation_bound(network: Network, sources: Sequence[_Task]) -> dict[st
 
 
 def estimates(
+    learner: Learner,
+    own_estimates: Mapping[str, Sealed],
     definition: Definition,
     experts: Mapping[int, Expert],
     variants: Sequence[int],
-    own_estimates: Sealed,
-    pretrained: tuple[Network, str],
-    *data: Demonstrations,
+    network: Network,
+    data: Sequence[Demonstrations],
 ) -> dict[str, dict[str, float]]:
     """`variants` and `data` hold the sources, in the order of the heads, and then each target at each size."""
-    network, _ = pretrained
-    count = len(network.head_w)
+    count, action_bounds = len(network.head_w), saturation_bounds(definition.action_space, learner)
     tasks = [
-        _Task(each, experts[variant], list(definition.family.params(variant).values()))
+        _Task(each, experts[variant], list(definition.family.params(variant).values()), action_bounds)
         for variant, each in zip(variants, data, strict=True)
     ]
     sources = tasks[:count]
@@ -104,8 +107,24 @@ def estimates(
             "state_overlap": diversity.state_overlap(states, target.data.observations),
             **theory,
             **{
-                name: float(estimate(copy.deepcopy(network), [visible(s.data) for s in sources], visible(target.data)))
-                for name, estimate in own_estimates.open().items()
+                name: float(
+                    estimate.open()(copy.deepcopy(network), [visible(s.data) for s in sources], visible(target.data))
+                )
+                for name, estimate in own_estimates.items()
             },
         }
     return rows
+
+
+def entry(
+    method: Method,
+    own: bool = False,
+    shipped_as: str | None = None,
+    own_estimates: Mapping[str, Estimate] | None = None,
+) -> Entry:
+    """A method in a plan, with the columns that the paper's study adds to its scores."""
+    if type(method) is not MTBCMethod:
+        return Entry(method, own, shipped_as, lake_columns)
+    own_estimates = own_estimates or {}
+    function = partial(estimates, method.learner, {name: Sealed(each) for name, each in own_estimates.items()})
+    return Entry(method, own, shipped_as, lake_columns, function, ", ".join(own_estimates) if own_estimates else None)

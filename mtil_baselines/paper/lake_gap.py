@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from mtil_envs.families.lake_physics import CELLS, DIRECTION, NEIGHBOUR
+from mtil_envs.experts.policy import Policy
+from mtil_envs.families.lake_physics import CELLS, DIRECTION, NEIGHBOUR, LakeOracle, encode
+from mtil_envs.spec.definition import Act, Definition
 from mtil_envs.spec.simulator import Params
 
 GAMMA = 0.99  # Table 3's
@@ -30,3 +32,14 @@ def exact_kl_and_gap(
     kl = (1 - gamma) * visits(expert_moves) @ -log_probabilities[cells, expert_actions]
     expert_value, learner_value = (visits(m) @ m[:, int(params["goal"])] for m in (expert_moves, learner_moves))
     return max(0.0, float(kl)), float(abs(expert_value - learner_value))
+
+
+def lake_columns(definition: Definition, target: int, expert: Act, policy: Act) -> dict[str, float]:
+    """For a score on the lake, of a policy that has logits."""
+    if definition.oracle is not LakeOracle or not isinstance(policy, Policy):
+        return {}
+    params = definition.family.params(target)
+    cells = encode(np.arange(CELLS), params["goal"])
+    return dict(
+        zip(("exact_kl", "exact_gap"), exact_kl_and_gap(params, expert(cells), policy.outputs(cells)), strict=True)
+    )

@@ -1,9 +1,10 @@
-"""One id's results, looked up by multiples of its |D|."""
+"""One id's results with one learner, looked up by multiples of its |D|."""
 
 from functools import cached_property
 
 import pandas as pd
 
+from mtil_baselines.benchmark.method import TUNED
 from mtil_baselines.benchmark.protocol import MAIN
 from mtil_baselines.benchmark.scores import COLUMNS, Results
 from mtil_baselines.benchmark.statistics import paired, summarize
@@ -12,17 +13,23 @@ from mtil_baselines.report.figures import short_name
 
 
 class EnvView:
-    def __init__(self, results: Results, env_id: str) -> None:
+    """With `tuned`, "bc" and "mtbc" stand for their tuned twins."""
+
+    def __init__(self, results: Results, env_id: str, tuned: bool = False) -> None:
+        self.tuned = tuned
         self.name = short_name(env_id)
         self.unit, self.discrete = results.envs[env_id]
-        self._tables = {name: table[table["env"] == env_id] for name, table in results.tables.items()}
+        self._tables = {
+            name: table[(table["env"] == env_id) & ~table["method"].isin(results.own)]
+            for name, table in results.tables.items()
+        }
         self._correlations: dict[tuple[str, float | None], dict[tuple[int | str, str], Correlation]] = {}
 
     def scores(
         self, method: str, t: int | None = None, n: float | None = None, m: float | None = None, experiment: str = MAIN
     ) -> pd.DataFrame:
         rows = self._tables.get(experiment, pd.DataFrame(columns=COLUMNS))
-        rows = rows[rows["method"] == method]
+        rows = rows[rows["method"] == method + TUNED * self.tuned]
         for column, value in (("T", t), ("N", n and round(n * self.unit)), ("M", m and round(m * self.unit))):
             rows = rows if value is None else rows[rows[column] == value]
         return rows
@@ -40,10 +47,6 @@ class EnvView:
 
     def multiples(self, rows: pd.DataFrame, column: str) -> list[float]:
         return sorted(set(rows[column] / self.unit))
-
-    @cached_property
-    def methods(self) -> list[str]:
-        return sorted(set(self._tables[MAIN]["method"])) if MAIN in self._tables else []
 
     @cached_property
     def source_counts(self) -> list[int]:

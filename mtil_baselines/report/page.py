@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +12,18 @@ import pandas as pd
 from mtil_baselines.benchmark.protocol import MAIN
 from mtil_baselines.benchmark.scores import Results, to_csv
 from mtil_baselines.benchmark.statistics import Interval, summarize
-from mtil_baselines.paper.ablations import ablations_section
-from mtil_baselines.paper.answers import answers_section
-from mtil_baselines.paper.main_grid import diversity_section, grid_section
-from mtil_baselines.paper.theory import theory_section
-from mtil_baselines.paper.view import EnvView
 from mtil_baselines.report.content import Plot, Section, Table
 from mtil_baselines.report.figures import render, short_name
-from mtil_baselines.report.leaderboard import leaderboard_section, own_methods
-from mtil_envs.registry import ENV_IDS
+from mtil_baselines.report.leaderboard import leaderboard_section
 from mtil_envs.storage import require_writable, write_atomically
 
 
-def write_report(results: Results, out: Path) -> Path:
+def write_report(results: Results, out: Path, further: Sequence[Section] = ()) -> Path:
     for folder in ("figures", "tables"):
         require_writable(out / folder)
-    ids = [*(env_id for env_id in ENV_IDS if env_id in results.envs), *sorted(results.envs.keys() - set(ENV_IDS))]
-    views = [EnvView(results, env_id) for env_id in ids]
-    builders = answers_section, grid_section, diversity_section, theory_section, ablations_section
-    sections = [*(build(views) for build in builders), _all_scores(results)]
+    sections = [*further, _all_scores(results)]
     if MAIN in results.tables:
-        scores = results.tables[MAIN]
-        sections.insert(0 if own_methods(scores) else 1, leaderboard_section(scores))
+        sections.insert(0 if results.own else 1, leaderboard_section(results.tables[MAIN], results.own))
     missing = [
         f"{experiment}: {short_name(env_id)}, {method}: {lacking:,} of {planned:,} scores are missing"
         for (experiment, env_id, method), (lacking, planned) in sorted(results.missing.items())

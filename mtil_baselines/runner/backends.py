@@ -1,18 +1,20 @@
 """Where units run: in this process, in local worker processes, or on a Dask cluster."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, Protocol
 
 from mtil_baselines import extras
-from mtil_baselines.runner.fingerprint import engine_checksum
-from mtil_baselines.workers import new_pool, worker_count
+from mtil_baselines.runner.identity import engine_checksum
+from mtil_baselines.workers import allow_child_processes, new_pool, worker_count
 
 _CONNECT_SECONDS = 5
 _RECOUNT_SECONDS = 5
+_ONE_AT_A_TIME = threading.Lock()  # the threads of a Dask worker would share the global random generators
 
 
 class Backend(Protocol):
@@ -76,28 +78,42 @@ class Cluster:
         self._executor = self._client.get_executor(pure=False)
         self._threads, self._counted_at = 0, -float("inf")
 
-    def capacity(self) -> int:
-        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:  # workers come and go
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
             if self._client.status != "running":
-                raise ConnectionError(
-                    "lost the Dask scheduler: what is finished is stored, and the same command resumes"
-                )
-            self._threads, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
+                raise ConnectionError
+            yield
+        except Exception as error:  # Dask fails in many ways while it tries to reconnect
+            if self._client.status == "running" and not isinstance(error, OSError):
+                raise
+            raise ConnectionError(
+                "lost the Dask scheduler: what is finished is stored, and the same command with --resume goes on"
+            ) from error
+
+    def capacity(self) -> int:
+        with self._connected():
+            if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:  # workers come and go
+                self._threads, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
         return 2 * max(1, self._threads)  # one in waiting hides the round trip
 
     def submit(self, function: Callable[[], Any]) -> Future[Any]:
-        future: Future[Any] = self._executor.submit(partial(_on_the_same_code, engine_checksum(), function))
+        with self._connected():
+            future: Future[Any] = self._executor.submit(partial(_on_the_same_code, engine_checksum(), function))
         return future
 
     def close(self) -> None:
-        self._executor.shutdown(wait=False)
-        self._client.close()
+        with suppress(Exception):  # a lost scheduler is reported already
+            self._executor.shutdown(wait=False)
+        self._client.close(timeout=_CONNECT_SECONDS)
 
 
 def _on_the_same_code(checksum: str, function: Callable[[], Any]) -> Any:
     if checksum != engine_checksum():
-        raise RuntimeError("a Dask worker has another version of mtil than this command")
-    return function()
+        raise RuntimeError("a Dask worker has another version of mtil or MuJoCo than this command")
+    allow_child_processes()
+    with _ONE_AT_A_TIME:
+        return function()
 
 
 @contextmanager

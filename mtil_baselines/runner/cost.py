@@ -18,6 +18,7 @@ from mtil_envs.registry import lookup
 
 _PROBE_UPDATES = 500
 _PROBE_TASKS = 2
+_ADAPTING_BUDGETS = ("updates", "finetune_updates")
 
 
 def forecast(plan: Plan, units: Sequence[Unit], timed: Sequence[str]) -> pd.DataFrame:
@@ -57,10 +58,10 @@ def _seconds(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def _shortened(method: Any, names: Sequence[str]) -> tuple[Any, float]:
+def _shortened(method: Any, names: Sequence[str], most: int = _PROBE_UPDATES) -> tuple[Any, float]:
     """The method with those of these budgets that it has cut by one factor, and the factor."""
     budgets = {name: getattr(method, name) for name in names if hasattr(method, name)}
-    factor = max([_PROBE_UPDATES, *budgets.values()]) / _PROBE_UPDATES
+    factor = max([most, *budgets.values()]) / most
     return replace(method, **{name: math.ceil(budget / factor) for name, budget in budgets.items()}), factor
 
 
@@ -72,17 +73,24 @@ class _Probe:
         seconds, data = _seconds(partial(collect, definition, target, expert, grid.episodes * self.horizon, 0))
         self.episode = seconds / grid.episodes
         self._data: Demonstrations = work.visible(data.first(min(len(data), definition.dataset_size)))
-        self._methods = plan.methods
+        self._entries = plan.entries
         self._fits: dict[str, tuple[float, float]] = {}
 
     def fits(self, name: str) -> tuple[float, float]:
         """Seconds of pretraining for each source, and of adapting to one target."""
         if name not in self._fits:
-            short, pretraining_factor = _shortened(self._methods[name], ["pretrain_updates"])
-            short, adapting_factor = _shortened(short, ["updates", "finetune_updates"])
+            short, pretraining_factor = _shortened(self._entries[name].method, ["pretrain_updates"])
+            short, adapting_factor = _shortened(short, _ADAPTING_BUDGETS)
             sources = [self._data] * _PROBE_TASKS
             short.adapt(short.pretrain(sources, 0), self._data, 0)  # compiles
             pretraining, prior = _seconds(partial(short.pretrain, sources, 0))
             adapting, _ = _seconds(partial(short.adapt, prior, self._data, 0))
-            self._fits[name] = pretraining / _PROBE_TASKS * pretraining_factor, adapting * adapting_factor
+            least = _shortened(short, _ADAPTING_BUDGETS, 1)[0]
+            fixed = min(
+                adapting, _seconds(partial(least.adapt, prior, self._data, 0))[0]
+            )  # as of a head that is solved
+            self._fits[name] = (
+                pretraining / _PROBE_TASKS * pretraining_factor,
+                fixed + (adapting - fixed) * adapting_factor,
+            )
         return self._fits[name]

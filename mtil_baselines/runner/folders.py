@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from mtil_baselines.benchmark.method import RESERVED_NAMES
 from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, KEY, Group, Results
 from mtil_baselines.runner.store import Store, place
 
@@ -20,11 +21,11 @@ class _Planned:
     """The cells that runs with the same settings have planned for one group."""
 
     protocol: tuple[Any, ...]  # episodes, split, sources, and the id's code and experts
-    method: Mapping[str, str]
+    method: Mapping[str, Any]
     cells: dict[tuple[int, ...], list[tuple[_ScoreKey, str | None]]] = field(default_factory=lambda: defaultdict(list))
 
-    def matches(self, other: "_Planned") -> bool:
-        return (self.protocol, self.method) == (other.protocol, other.method)
+    def matches(self, other: "_Planned", fields: Sequence[str] = ("fingerprint", "settings")) -> bool:
+        return self.protocol == other.protocol and all(self.method[name] == other.method[name] for name in fields)
 
     def add(self, other: "_Planned") -> None:
         for cell, keys in other.cells.items():
@@ -46,8 +47,10 @@ def read_folders(folders: Sequence[Path]) -> Results:
         notes += [f"{store.folder}: left out {_name(group)} with the settings of an earlier run." for group in outdated]
         for group, planned in latest.items():
             same_protocol = protocols.setdefault(group[:2], planned.protocol) == planned.protocol
-            if not (same_protocol and merged.setdefault(group, planned).matches(planned)):
+            if not (same_protocol and merged.setdefault(group, planned).matches(planned, ["fingerprint"])):
                 raise ValueError(f"{store.folder} has {_name(group)} with other settings than an earlier folder")
+            if not merged[group].matches(planned):
+                notes.append(f"{store.folder}: {_name(group)} describes itself otherwise than in an earlier folder.")
             if merged[group] is not planned:
                 merged[group].add(planned)
     return _results(merged, stores, envs, notes)
@@ -123,7 +126,9 @@ def _results(
                 rows[experiment].append(values | shared | cell)
         if lacking := len(planned.cells) - (len(rows[experiment]) - before):
             missing[experiment, env_id, method] = lacking, len(planned.cells)
-    return Results({experiment: _table(each) for experiment, each in rows.items()}, envs, missing, notes)
+    # The first release's records do not say whose a method is.
+    own = {name for (_, _, name), planned in groups.items() if planned.method.get("own", name not in RESERVED_NAMES)}
+    return Results({experiment: _table(each) for experiment, each in rows.items()}, envs, missing, notes, sorted(own))
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:

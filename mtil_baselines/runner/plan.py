@@ -1,33 +1,47 @@
-"""From grids and methods to units of work, each with a key made of all that determines it."""
+"""From grids and methods to units of work, each with a key made of all that determines it.
+
+A lab's code cannot be part of a key. A unit that depends on some ends its key in a tag for each owner of that code.
+"""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import mujoco
-
-from mtil_baselines.benchmark.method import Method
+from mtil_baselines.benchmark.method import Method, configuration, needs_sources, settings, shared_pretraining
 from mtil_baselines.benchmark.protocol import MAIN, Cell, Grid
 from mtil_baselines.benchmark.reference import shipped_cells
-from mtil_baselines.methods.bc import BCMethod
-from mtil_baselines.methods.mtbc import MTBCMethod
-from mtil_baselines.paper import estimates
 from mtil_baselines.runner import work
-from mtil_baselines.runner.fingerprint import digest, engine_checksum, fingerprint
-from mtil_baselines.runner.store import FORMAT_VERSION, Kind
+from mtil_baselines.runner.identity import digest, engine_checksum
+from mtil_baselines.runner.isolation import Sealed
+from mtil_baselines.runner.store import Kind
 from mtil_envs.experts.expert import Expert, load_expert
 from mtil_envs.experts.manifest import SHIPPED, ExpertFolder
-from mtil_envs.registry import lookup
+from mtil_envs.registry import OWN_DEFINITIONS, lookup
 from mtil_envs.spec.definition import Definition
 
 # For progress and for shards: a source task in pretraining takes about as long as this many scores.
 _SOURCE_WEIGHT = 3
-_LONGEST_SETTINGS = 200
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A method in a plan."""
+
+    method: Method
+    own: bool = False  # a lab's, and so the subject of a leaderboard
+    shipped_as: str | None = None  # a baseline whose shipped scores may stand in for it
+    measure: Callable[..., dict[str, float]] | None = None  # more columns, of (definition, target, expert, policy)
+    estimates: Callable[..., Any] | None = None  # more columns, of a stored pretraining: see `work.estimates`
+    own_estimate: str | None = None  # the name of a lab's among those
+
+    @property
+    def identity(self) -> str:
+        """Folders merge if this agrees."""
+        return digest(configuration(self.method) or type(self.method).__qualname__)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -59,11 +73,12 @@ class Score:
 class Plan:
     experiment: str
     grids: Sequence[Grid]
-    methods: Mapping[str, Method]
+    entries: Mapping[str, Entry]
     experts: Path | None
-    identities: Mapping[str, str]  # of each method, and of each id's experts
-    scores: list[Score] = field(repr=False)  # in the order of work
-    borrowed: list[list[Any]] = field(repr=False)  # shipped scores, in the form of the record
+    worlds: dict[str, str] = field(default_factory=dict)  # of each id: a checksum of our code and its experts
+    owners: dict[str, str] = field(default_factory=dict)  # by the start of its tags, each lab's code in words
+    scores: list[Score] = field(default_factory=list, repr=False)  # in the order of work
+    borrowed: list[list[Any]] = field(default_factory=list, repr=False)  # shipped scores, in the form of the record
 
     def goals(self, shard: tuple[int, int] = (0, 1)) -> list[Unit]:
         """The units that end in the table. Shard i of n is a stretch of each id, so it needs little other data."""
@@ -83,45 +98,41 @@ class Plan:
 
     def record(self) -> dict[str, Any]:
         """The plan as it is stored. It is all that reading the results needs."""
+        scores = [
+            [s.env_id, s.method, *vars(s.cell).values(), s.unit.key, s.estimates and s.estimates.key]
+            for s in self.scores
+        ]
         return {
             "experiment": self.experiment,
             "engine": engine_checksum(),
-            "grids": [asdict(grid) | {"experts": self.identities[grid.env_id]} for grid in self.grids],
+            "grids": [asdict(grid) | {"experts": self.worlds[grid.env_id]} for grid in self.grids],
             "methods": {
-                name: {"settings": _settings(method), "fingerprint": self.identities[name]}
-                for name, method in self.methods.items()
+                name: {"settings": settings(entry.method), "fingerprint": entry.identity, "own": entry.own}
+                for name, entry in self.entries.items()
             },
-            "scores": [
-                [s.env_id, s.method, *vars(s.cell).values(), s.unit.key, s.estimates and s.estimates.key]
-                for s in self.scores
-            ]
-            + self.borrowed,
+            "scores": scores + self.borrowed,
         }
 
 
 def make_plan(
-    grids: Sequence[Grid],
-    methods: Mapping[str, Method],
-    experiment: str = MAIN,
-    experts: Path | None = None,
-    borrow: Collection[str] = (),
-    own_estimates: Mapping[str, estimates.Estimate] | None = None,
+    grids: Sequence[Grid], entries: Mapping[str, Entry], experiment: str = MAIN, experts: Path | None = None
 ) -> Plan:
-    """A missing expert stops this, so nothing has run by then. The baselines in `borrow` run only if not shipped."""
-    identities = {name: fingerprint(method) for name, method in methods.items()}
-    scores, borrowed = [], []
+    """A missing expert stops this, so nothing has run by then."""
+    plan = Plan(experiment, grids, entries, experts)
     for grid in grids:
-        to_run = dict(methods)
-        for name in borrow if experts is None else ():
-            if shipped := shipped_cells(grid, experiment, name, _settings(methods[name])):
-                borrowed += [
-                    [grid.env_id, name, *vars(cell).values(), values, None] for cell, values in shipped.items()
-                ]
-                del to_run[name]
-        planner = _GridPlanner(grid, to_run, dict(identities), experts)
-        scores += planner.scores(own_estimates or {})
-        identities[grid.env_id] = planner.experts_identity()
-    return Plan(experiment, grids, methods, experts, identities, scores, borrowed)
+        to_run = {}
+        for name, entry in entries.items():
+            borrow = entry.shipped_as if experts is None else None
+            if borrow and (shipped := shipped_cells(grid, experiment, borrow, entry.method)):
+                plan.borrowed.extend([grid.env_id, name, *vars(c).values(), row, None] for c, row in shipped.items())
+            else:
+                to_run[name] = entry
+        plan.scores.extend(_GridPlanner(plan, grid, to_run).scores())
+    return plan
+
+
+def tag(owner_start: str, env_id: str) -> str:
+    return owner_start + digest(env_id)[:4]
 
 
 def own_or_shipped_expert(definition: Definition, folder: Path | None, variant: int) -> Expert:
@@ -131,32 +142,18 @@ def own_or_shipped_expert(definition: Definition, folder: Path | None, variant: 
     return load_expert(definition.id, variant, folder=None if shipped else folder)
 
 
-def _settings(method: Method) -> str:
-    text = type(method).__name__ if type(method).__repr__ is object.__repr__ else repr(method)
-    return " ".join(re.sub(r" at 0x\w+", "", text).split())[:_LONGEST_SETTINGS]
-
-
 class _GridPlanner:
-    def __init__(
-        self, grid: Grid, methods: Mapping[str, Method], identities: Mapping[str, str], experts: Path | None
-    ) -> None:
-        self._grid, self._methods, self._identities = grid, methods, identities
-        self._definition = lookup(grid.env_id)
-        self._expert = cache(partial(own_or_shipped_expert, self._definition, experts))
-        self._records = (
-            ExpertFolder(self._definition).records() | ExpertFolder(self._definition, experts or SHIPPED).records()
-        )
-        self._world = digest(
-            FORMAT_VERSION, engine_checksum(), mujoco.__version__, grid.env_id, fingerprint(self._definition.family)
-        )
-        self._sealed = {name: work.Sealed(method) for name, method in methods.items()}
-        self._shared = {
-            name: (fingerprint(pretraining), work.Sealed(pretraining))
-            for name, method in methods.items()
-            if (pretraining := getattr(method, "shared_pretraining", None))
-        }
+    def __init__(self, plan: Plan, grid: Grid, entries: Mapping[str, Entry]) -> None:
+        self._plan, self._grid, self._entries = plan, grid, entries
+        self._definition = definition = lookup(grid.env_id)
+        self._expert = cache(partial(own_or_shipped_expert, definition, plan.experts))
+        self._records = ExpertFolder(definition).records() | ExpertFolder(definition, plan.experts or SHIPPED).records()
+        self._world = digest(engine_checksum(), grid.env_id, definition.family.parameters, definition.family.horizon)
+        plan.worlds[grid.env_id] = digest(self._world, sorted(record.sha256 for record in self._records.values()))
+        self._family_tag = self._tag(f"the family {definition.name}") if grid.env_id in OWN_DEFINITIONS else ""
         self._units: dict[str, Unit] = {}
-        cells = [(n, c) for n, method in methods.items() for c in grid.cells(not isinstance(method, BCMethod))]
+        self._code = cache(self._code_of)
+        cells = [(name, cell) for name, entry in entries.items() for cell in grid.cells(needs_sources(entry.method))]
         # Within a seed the largest prior goes first, so that no worker is left alone with it at the end.
         self._cells = sorted(cells, key=lambda each: (each[1].seed, -each[1].source_count, each[1]))
         self._largest: dict[tuple[int, int], int] = defaultdict(int)
@@ -165,22 +162,29 @@ class _GridPlanner:
             for data, size in [*sources, ((cell.target, cell.stride), cell.target_size)]:
                 self._largest[data] = max(self._largest[data], size)
 
-    def experts_identity(self) -> str:
-        return digest(self._world, sorted(record.sha256 for record in self._records.values()))
-
-    def scores(self, own_estimates: Mapping[str, estimates.Estimate]) -> list[Score]:
+    def scores(self) -> list[Score]:
         scores = [Score(self._grid.env_id, name, cell, self._score(name, cell), None) for name, cell in self._cells]
-        by_prior: dict[Unit, list[Cell]] = defaultdict(list)
+        groups: dict[tuple[str, Unit], list[Cell]] = defaultdict(list)
         for score in scores:
-            if type(self._methods[score.method]) is MTBCMethod and score.cell.stride == 1:
-                by_prior[score.prior].append(score.cell)
-        units = {prior: self._estimates(prior, cells, own_estimates) for prior, cells in by_prior.items()}
-        return [
-            replace(score, estimates=units.get(score.prior))
-            if type(self._methods[score.method]) is MTBCMethod
-            else score
-            for score in scores
-        ]
+            if self._entries[score.method].estimates and score.cell.stride == 1:
+                groups[score.method, score.prior].append(score.cell)
+        units = {group: self._estimates(*group, cells) for group, cells in groups.items()}
+        return [replace(score, estimates=units.get((score.method, score.prior))) for score in scores]
+
+    def _tag(self, owner: str, *details: str) -> str:
+        start = "-" + digest(owner, *details)[:8]
+        self._plan.owners[start] = owner
+        return tag(start, self._grid.env_id)
+
+    def _code_of(self, name: str, pretraining: bool) -> tuple[Sealed, Any, str]:
+        """The method or its shared pretraining, what is known of it, and its tag if that is not all."""
+        method = self._entries[name].method
+        code = (pretraining and shared_pretraining(method)) or method
+        known = configuration(code)
+        return Sealed(code), known or settings(method), "" if known else self._tag(name, type(method).__qualname__)
+
+    def _key(self, *parts: object, tag: str = "") -> str:
+        return digest(self._world, *parts) + self._family_tag + tag
 
     def _data_identity(self, variants: Iterable[int]) -> list[tuple[int, str]]:
         for variant in variants:
@@ -191,7 +195,7 @@ class _GridPlanner:
         """The largest set that the grid needs, in whole episodes. The others are prefixes of it."""
         per_episode = self._definition.family.horizon // stride
         size = math.ceil(self._largest[variant, stride] / per_episode) * per_episode
-        key = digest("data", self._world, self._data_identity([variant]), seed, size, stride)
+        key = self._key("data", self._data_identity([variant]), seed, size, stride)
         if key not in self._units:
             function = partial(work.data_set, self._definition, variant, self._expert(variant), size, seed, stride)
             label = f"{self._definition.name}: data of variant {variant}, seed {seed}"
@@ -199,11 +203,10 @@ class _GridPlanner:
         return self._units[key]
 
     def _prior(self, name: str, cell: Cell) -> Unit:
-        sources = self._grid.sources(cell)
-        identity, sealed = self._shared.get(name, (self._identities[name], self._sealed[name]))
-        key = digest("prior", self._world, identity, self._data_identity(sources), cell.source_size, cell.seed)
+        sources, (sealed, known, tag) = self._grid.sources(cell), self._code(name, True)
+        key = self._key("prior", known, self._data_identity(sources), cell.source_size, cell.seed, tag=tag)
         if key not in self._units:
-            shared = name in self._shared
+            shared = shared_pretraining(self._entries[name].method) is not None
             self._units[key] = Unit(
                 "encoders" if shared else None,
                 key,
@@ -216,30 +219,32 @@ class _GridPlanner:
 
     def _score(self, name: str, cell: Cell) -> Unit:
         prior, target, episodes = self._prior(name, cell), cell.target, self._grid.episodes
+        sealed, known, tag = self._code(name, False)
         data = self._data_identity([target]), cell.target_size, cell.stride
-        key = digest("score", prior.key, self._identities[name], data, episodes)
-        arguments = self._definition, target, self._expert(target), self._sealed[name], cell.seed, episodes
+        key = self._key("score", prior.key, known, data, episodes, tag=tag)
+        arguments = self._definition, target, self._expert(target), sealed, cell.seed, episodes
         unit = Unit(
             "scores",
             key,
             f"{self._setting(name, cell)}, M = {cell.target_size}: target {target}, seed {cell.seed}",
-            partial(work.score, *arguments),
+            partial(work.score, *arguments, self._entries[name].measure),
             ((prior, None), (self._data(target, cell.seed, cell.stride), cell.target_size)),
         )
         return self._units.setdefault(key, unit)
 
-    def _estimates(self, prior: Unit, cells: Sequence[Cell], own: Mapping[str, estimates.Estimate]) -> Unit:
+    def _estimates(self, name: str, prior: Unit, cells: Sequence[Cell]) -> Unit:
         seed, targets = cells[0].seed, sorted({(cell.target, cell.target_size) for cell in cells})
-        variants = [*self._grid.sources(cells[0]), *(target for target, _ in targets)]
+        variants, entry = [*self._grid.sources(cells[0]), *(target for target, _ in targets)], self._entries[name]
         experts = {variant: self._expert(variant) for variant in variants}
-        code = estimates.code_checksum(), {name: fingerprint(function) for name, function in own.items()}
-        return Unit(
+        tag = self._tag(f"the estimate {entry.own_estimate}") if entry.own_estimate is not None else ""
+        unit = Unit(
             "estimates",
-            digest("estimates", prior.key, code, self._data_identity(variants), targets),
+            self._key("estimates", prior.key, self._data_identity(variants), targets, tag=tag),
             prior.label.replace(": pretraining", ": estimates"),
-            partial(estimates.estimates, self._definition, experts, variants, work.Sealed(own)),
+            partial(work.estimates, entry.estimates, self._definition, experts, variants, seed),
             ((prior, None), *prior.needs, *((self._data(target, seed), size) for target, size in targets)),
         )
+        return self._units.setdefault(unit.key, unit)
 
     def _setting(self, name: str, cell: Cell) -> str:
         return f"{self._definition.name}, {name}, T = {cell.source_count}, N = {cell.source_size}"

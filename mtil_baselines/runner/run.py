@@ -59,7 +59,7 @@ def run_units(units: Sequence[Unit], store: Store, backend: Backend, progress: b
                 running[backend.submit(partial(_attempt, unit.function, queue.inputs(unit)))] = unit
             for future in wait(running, timeout=2, return_when=FIRST_COMPLETED).done:
                 unit = running.pop(future)
-                if error := future.exception():
+                if error := RuntimeError("it was cancelled") if future.cancelled() else future.exception():
                     failures.append(Failure(unit, error))
                 else:
                     queue.finish(unit, future.result())
@@ -71,7 +71,7 @@ def run_units(units: Sequence[Unit], store: Store, backend: Backend, progress: b
 
 
 def describe(failures: Sequence[Failure]) -> str:
-    lines = [f"{len(failures)} units failed; the others are stored, and the same run tries these again:"]
+    lines = [f"{len(failures)} units failed; the others are stored, and a run that resumes tries these again:"]
     for failure in sorted(failures, key=lambda failure: failure.unit.label)[:_FAILURES_SHOWN]:
         died = isinstance(failure.error, BrokenExecutor)
         lines.append(

@@ -2,18 +2,21 @@
 
 import json
 import math
+import os
 import platform
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
-from mtil_baselines.runner.fingerprint import digest
+from llvmlite.binding import get_host_cpu_name
+
+from mtil_baselines.runner.identity import digest
 from mtil_envs.data.demos import load_demonstrations
 from mtil_envs.experts.network import Network
-from mtil_envs.storage import NpzFormat, check_version, write_atomically
+from mtil_envs.storage import NewerFormatError, NpzFormat, check_version, write_atomically
 
 FORMAT_VERSION = 1
 Kind = Literal["data", "encoders", "scores", "estimates"]
@@ -27,10 +30,24 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._replaced: dict[str, dict[Path, int]] = {}
+
+    def tagged(self, tag: str) -> list[Path]:
+        return list(self.folder.glob(f"units/*/[!.]*{tag}*"))
+
+    def replace(self, tag: str, paths: Sequence[Path]) -> None:
+        """These count as missing from now on. They move away once a unit with the tag is saved, and no sooner."""
+        self._replaced[tag] = {path: _written(path) for path in paths}
 
     def save(self, kind: Kind, key: str, value: Any) -> None:
         path = self._path(kind, key)
         path.parent.mkdir(parents=True, exist_ok=True)
+        for tag in [tag for tag in self._replaced if tag in key]:
+            for old, written in self._replaced.pop(tag).items():
+                if _written(old) == written:  # or else another shard has written it anew
+                    (self.folder / "replaced").mkdir(exist_ok=True)
+                    with suppress(FileNotFoundError):
+                        old.replace(self.folder / "replaced" / old.name)
         if kind == "data":
             value.save(path)
         elif kind == "encoders":
@@ -39,36 +56,34 @@ class Store:
         else:
             write_atomically(path, _json({"values": value}))
 
-    def load(self, kind: Kind, key: str) -> Any:
+    def load(self, kind: Any, key: str) -> Any:
         """None for a unit that is missing or damaged, which is then made again."""
         path = self._path(kind, key)
-        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        if any(path in paths for paths in self._replaced.values()):
+            return None
+        try:
             if kind == "data":
                 return load_demonstrations(path)
             if kind == "encoders":
                 arrays = _ENCODER.read(path)
                 return Network.from_arrays(arrays), str(arrays["data_checksum"])
-            return json.loads(path.read_bytes())["values"]
+            return _read_json(path)["values"]
+        except NewerFormatError:
+            raise
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
 
     def record_run(self, plan: Mapping[str, Any]) -> None:
         """Note what a command means to compute, before it starts: a report tells from this what is missing."""
-        run = {"machine": platform.machine(), "libraries": _library_versions(), **plan}
+        processor = {"processor": get_host_cpu_name(), "numba_cpu_name": os.environ.get("NUMBA_CPU_NAME")}
+        run = {"machine": platform.machine(), **processor, "libraries": _library_versions(), **plan}
         path = self.folder / "runs" / f"{digest(run)}.json"
         path.parent.mkdir(exist_ok=True)
         write_atomically(path, _json({"started": time.time(), **run}))
 
     def runs(self) -> list[dict[str, Any]]:
         """The records, oldest first."""
-        runs = []
-        for path in self.folder.glob("runs/*.json"):
-            try:
-                run = json.loads(path.read_bytes())
-                version = run["format_version"]
-            except (ValueError, KeyError, TypeError) as error:
-                raise ValueError(f"{path} is damaged: the command that wrote it writes it anew") from error
-            check_version(path, version, FORMAT_VERSION)
-            runs.append(run)
-        return sorted(runs, key=lambda run: run["started"])
+        return sorted(map(_read_json, self.folder.glob("runs/[!.]*.json")), key=lambda run: run["started"])
 
     def _path(self, kind: Kind, key: str) -> Path:
         return self.folder / "units" / kind / f"{key}.{'npz' if kind in ('data', 'encoders') else 'json'}"
@@ -77,6 +92,22 @@ class Store:
 def place(target: int, size: int) -> str:
     """Where a unit of estimates keeps those of one score."""
     return f"{target}/{size}"
+
+
+def _written(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return path.stat().st_mtime_ns
+    return 0
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: the command that wrote it writes it anew") from error
+    check_version(path, version, FORMAT_VERSION)
+    return content
 
 
 def _json(content: Mapping[str, Any]) -> bytes:

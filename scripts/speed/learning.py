@@ -5,8 +5,8 @@ import itertools
 import torch
 
 from mtil_baselines import BCMethod, MTBCMethod
-from mtil_baselines.learners.fit import BATCH_SIZE, LEARNING_RATE
 from mtil_baselines.learners.imitation_bc import stock_bc
+from mtil_baselines.learners.learner import PAPER_LEARNER
 from mtil_envs import Demonstrations, demonstrations
 from mtil_envs.experts.network import HIDDEN
 from speed.ratios import Comparison, Workload
@@ -43,10 +43,10 @@ def _plain_torch(data: Demonstrations, updates: int = 500) -> Workload:
     widths = itertools.pairwise([inputs.shape[1], HIDDEN, HIDDEN, targets.shape[1]])
     first, second, head = (torch.nn.Linear(*pair) for pair in widths)
     network = torch.nn.Sequential(first, torch.nn.Tanh(), second, torch.nn.Tanh(), head)
-    optimizer = torch.optim.Adam(network.parameters(), LEARNING_RATE)
+    optimizer = torch.optim.Adam(network.parameters(), PAPER_LEARNER.learning_rate)
 
     def run() -> int:
-        for rows in torch.randint(len(inputs), (updates, BATCH_SIZE)):
+        for rows in torch.randint(len(inputs), (updates, PAPER_LEARNER.batch_size)):
             optimizer.zero_grad()
             torch.nn.functional.mse_loss(network(inputs[rows]), targets[rows]).backward()
             optimizer.step()

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from mtil_baselines.learners.fit import initial_network
 from mtil_baselines.learners.heads import shrunk_head
-from mtil_baselines.learners.scaling import input_scale
+from mtil_baselines.learners.scaling import mean_and_scale
 from mtil_baselines.methods.catalog import make_baseline
 from mtil_baselines.methods.embedding import conditioned, infer_embedding
 from mtil_baselines.methods.pooled import pool
@@ -95,4 +95,4 @@ def test_pooling_keeps_the_episodes_apart():
 
 def test_standardising_blows_up_neither_a_rare_nor_a_constant_input():
     observations = np.c_[np.arange(1000) == 0, np.full(1000, 0.1), np.arange(1000) % 2 * 6]
-    np.testing.assert_allclose(input_scale(observations), [[0.001, 0.1, 3], [0.1, 1, 3]])
+    np.testing.assert_allclose(mean_and_scale(observations), [[0.001, 0.1, 3], [0.1, 1, 3]])
