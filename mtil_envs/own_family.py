@@ -75,6 +75,10 @@ def register_family(
     `make_env(**params)` gives a Gymnasium environment with flat observations that never terminates. A variant draws
     each parameter from its range, and the nominal environment has the middle. The nominal expert trains for
     `expert_steps`, a variant's for a quarter of that, and either for up to twice more if it is below `expert_gate`.
+    Episodes last `horizon` steps, and `dataset_size` is the id's |D|. Registering a name again replaces it.
+
+    Raises:
+        ValueError: For a bad name, range or count, or spaces that are not flat.
     """
     if not re.fullmatch(r"[A-Za-z]\w*", name):
         raise ValueError(f"a family's name is a letter, then letters and digits; got {name!r}")

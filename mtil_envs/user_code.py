@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 
 OUR_PACKAGES = ("mtil_baselines", "mtil_envs")
-_REGISTRY_LOCK = threading.RLock()  # each pool pickles on a thread of its own, and cloudpickle's registry is global
+_REGISTRY_LOCK = threading.RLock()  # cloudpickle's registry is global, and a pool may pickle on a thread of its own
 _NAMED_PACKAGES: set[str] = set()
 _PROCESS = uuid.uuid4().hex
 
@@ -132,13 +132,13 @@ def _dumps(value: Any, home: str) -> bytes:
         try:
             return dump(staying)
         except Exception as error:
-            raise pickle.PicklingError(f"cannot send it to a worker, so run it without workers: {error}") from error
+            raise RuntimeError(f"cannot send your code to a worker, so run it without workers: {error}") from error
 
 
 def _unpicklable(modules: dict[str, ModuleType]) -> Iterator[tuple[int, tuple[str, ...]]]:
     """Globals and class attributes such as an open file, and their names. A worker gets its own by importing."""
     for name, module in modules.items():
-        members = {(key,): member for key, member in vars(module).items()}
+        members: dict[tuple[str, ...], Any] = {(key,): member for key, member in vars(module).items()}
         for (key,), cls in list(members.items()):
             if isinstance(cls, type) and cls.__module__ == name:
                 members |= {(key, attribute): member for attribute, member in vars(cls).items()}

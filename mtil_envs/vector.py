@@ -82,7 +82,19 @@ def make_vec(
     max_episode_steps: int | None = None,
     render_mode: None = None,
 ) -> BatchedEnv:
-    """Many environments stepped at once on one thread. `variant` is one for all slots, or a list with one each."""
+    """Many environments stepped at once on one thread. `variant` is one for all slots, or a list with one each.
+
+    Args:
+        env_id: Such as "mtil/CheetahRun-v0" or "CheetahRun".
+        num_envs: The default is the length of the list of variants, or else 1.
+        variant: None is the nominal environment.
+        params: Values by name, on top of every slot's variant.
+        max_episode_steps: The default is the id's horizon.
+        render_mode: Must be None.
+
+    Returns:
+        A Gymnasium vector environment. A bad argument is a ValueError.
+    """
     definition = lookup(env_id)
     if render_mode is not None:
         raise ValueError('the fast path does not render: use gym.make, or vectorization_mode="sync"')

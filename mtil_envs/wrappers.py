@@ -31,7 +31,10 @@ def bang_bang_table(space: spaces.Box) -> np.ndarray:
 
 
 class DiscreteActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Action i plays row i of `table`. With one actuator, the table may be a flat list."""
+    """Action i plays row i of `table`. With one actuator, the table may be a flat list.
+
+    An environment without a Box action space, or a row that does not lie in it, is a ValueError.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], table: ArrayLike) -> None:
         box = _box(env.action_space)
@@ -51,6 +54,7 @@ class DiscreteActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstruc
 
     @property
     def spec(self) -> EnvSpec | None:
+        """As for any wrapper, but it can be set."""
         return super().spec
 
     @spec.setter
@@ -59,11 +63,15 @@ class DiscreteActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstruc
         self.unwrapped.spec = spec
 
     def action(self, action: Any) -> np.ndarray:
+        """That row of the table. Anything but the number of a row is a ValueError."""
         return self._rows[check_actions(action, self._choices)].copy()
 
 
 class BangBang(DiscreteActions):
-    """2^n actions for n actuators: each is at its lower bound (a 0 bit) or its upper, the first bit highest."""
+    """2^n actions for n actuators: each is at its lower bound (a 0 bit) or its upper, the first bit highest.
+
+    More than 16 actuators, or one without bounds, is a ValueError.
+    """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)

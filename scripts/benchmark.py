@@ -10,6 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from mtil_baselines import extras
 
+_SPEED_UP = 10
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -22,7 +24,7 @@ def main() -> int:
         extras.require("imitation", "the speed benchmark")
     except ImportError as error:
         sys.exit(str(error))
-    from speed import learning, stepping
+    from speed import convergence, learning, stepping
 
     threadpool_limits(1)
     missed = False
@@ -32,6 +34,12 @@ def main() -> int:
         missed |= ratio < row.target
         figures = f"{ours:>9,.0f}{theirs:>11,.0f}{ratio:>8.2f}{row.target:>8g}"
         print(f"{row.what:<24}{row.against:<28}{figures}  {'MISSED' if ratio < row.target else 'met'}", flush=True)
+    (long, slow), (short, fast) = map(convergence.seconds_to_reach, ("mtbc", "mtbc-tuned"))
+    enough = slow / fast >= _SPEED_UP
+    missed |= not enough
+    print(f"Seconds until MTBC has {convergence.RETURN} on the cheetah:")
+    print(f"  the paper's learner {slow:.1f} ({long:,} updates), the tuned one {fast:.1f} ({short:,} updates)")
+    print(f"  ratio {slow / fast:.1f}, target {_SPEED_UP}  {'met' if enough else 'MISSED'}")
     if not find_spec("envpool"):
         print("EnvPool is not installed, so it was not measured.")
     return int(arguments.check and missed)

@@ -8,7 +8,7 @@ import tempfile
 import time
 from typing import NamedTuple
 
-SLICE = "--env CheetahRun --preset standard -T 2 -N 8000 -M 1000 --targets 1 --seeds 5 --workers 1"
+SLICE = "--env CheetahRun --preset standard --method bc mtbc -T 2 -N 8000 -M 1000 --targets 1 --seeds 5 --workers 1"
 
 
 class Cost(NamedTuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mtil_baselines.expert_training.objectives import BETAS, curves_figure, learning_curve
+from mtil_baselines.paper.objectives import BETAS, curves_figure, learning_curve
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.workers import worker_pool
 

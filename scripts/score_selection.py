@@ -7,13 +7,13 @@ import pandas as pd
 
 from mtil_baselines import SelectSources, evaluate, reference_scores
 from mtil_baselines.benchmark.statistics import difference, mean_with_interval, paired
-from mtil_baselines.methods.catalog import make_baseline
+from mtil_baselines.methods.catalog import baseline
 from mtil_baselines.report.content import Table
 from mtil_envs.registry import lookup
 
 
 def row(env_id: str, name: str, folder: Path) -> list[object]:
-    method = make_baseline(name)
+    method = baseline(name)
     chosen = paired(evaluate(SelectSources(method=method), env_id, baselines=[], folder=folder).scores)
     size, shipped = lookup(env_id).dataset_size, reference_scores(env_id)
     shipped = shipped[(shipped["method"] == name) & (shipped["N"] == 8 * size) & (shipped["M"] == size)]

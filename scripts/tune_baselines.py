@@ -1,24 +1,56 @@
-"""Score each candidate setting of the baselines on the validation targets. The best mean is the method's default."""
+"""Score settings of one learner's baselines on the validation targets, on which their constants are chosen."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from mtil_baselines import Method, evaluate
-from mtil_baselines.methods.embedding import Embedding
-from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
-from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
-from mtil_baselines.methods.pooled_finetune import PooledFinetune
+from mtil_baselines import (
+    TUNED_LEARNER,
+    Embedding,
+    Method,
+    MTBCFinetune,
+    PooledFinetune,
+    ShrunkMTBC,
+    baseline,
+    evaluate,
+)
 from mtil_envs.registry import lookup
 
 IDS = ("CheetahRun", "FrozenLake", "Pendulum", "CartpoleSwingup", "CheetahRunDiscrete", "WalkerWalk")
-CANDIDATES: list[Method] = [
-    *(Embedding(spread=spread, pull=pull) for spread in (0.1, 1.0) for pull in (3.0, 10.0, 30.0)),
-    *(ShrunkMTBC(pull=pull) for pull in (1.0, 10.0, 100.0)),
-    *(PooledFinetune(finetune_updates=updates) for updates in (30, 300, 3000)),
-    *(MTBCFinetune(finetune_updates=updates) for updates in (30, 300, 3000)),
+_LEARNERS: list[dict[str, Any]] = [
+    {},
+    {"learning_rate": 3e-3},
+    {"learning_rate": 1e-2},
+    {"weight_decay": 0.0},
+    {"weight_decay": 0.1},
+    {"saturate": False},
 ]
+
+
+def varied(name: str, **changes: Any) -> Method:
+    """The baseline, with these of its own settings or of its learner's changed."""
+    method: Any = baseline(name)
+    own = {key: changes.pop(key) for key in list(changes) if hasattr(method, key)}
+    return replace(method, **own, learner=replace(method.learner, **changes))
+
+
+CANDIDATES: dict[str, list[Method]] = {
+    "paper": [
+        *(Embedding(spread=spread, pull=pull) for spread in (0.1, 1.0) for pull in (3.0, 10.0, 30.0)),
+        *(ShrunkMTBC(pull=pull) for pull in (1.0, 10.0, 100.0)),
+        *(PooledFinetune(finetune_updates=updates) for updates in (30, 300, 3000)),
+        *(MTBCFinetune(finetune_updates=updates) for updates in (30, 300, 3000)),
+    ],
+    "tuned": [
+        *(varied(name, **changes) for name in ("bc-tuned", "mtbc-tuned") for changes in _LEARNERS),
+        *(varied("mtbc-tuned", head_ridge=ridge) for ridge in (0.01, 0.3, 1.0)),
+        *(varied("mtbc-shrunk-tuned", pull=pull) for pull in (0.3, 1.0, 3.0, 10.0, 30.0)),
+        *(Embedding(5000, pull=pull, learner=TUNED_LEARNER) for pull in (3.0, 30.0, 300.0)),
+    ],
+}
 
 
 def mean_return(method: Method, env_id: str, folder: Path) -> float:
@@ -31,6 +63,11 @@ def mean_return(method: Method, env_id: str, folder: Path) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("tuning"), metavar="DIR")
-    folder = parser.parse_args().out
-    table = pd.DataFrame({env: {repr(each): mean_return(each, env, folder) for each in CANDIDATES} for env in IDS})
+    parser.add_argument("--learner", choices=CANDIDATES, default="paper", help="default: paper")
+    parser.add_argument("--env", nargs="+", default=IDS, metavar="ID", help=f"default: {' '.join(IDS)}")
+    arguments = parser.parse_args()
+    candidates = CANDIDATES[arguments.learner]
+    table = pd.DataFrame(
+        {env: {repr(each): mean_return(each, env, arguments.out) for each in candidates} for env in arguments.env}
+    )
     print(table.assign(mean=table.mean(axis=1)).round(3).to_string())

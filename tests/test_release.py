@@ -18,6 +18,8 @@ SURFACE = json.loads((RELEASED / "surface-eab2a76.json").read_text())
 TODAY = runpy.run_path(RELEASED / "surface.py")
 NINE = ["FrozenLake", "Pendulum", "PendulumDiscrete", "CartpoleSwingup", "CheetahRun", "CheetahRunDiscrete"]
 NINE += ["CheetahRunWide", "WalkerWalk", "WalkerWalkDiscrete"]
+# On data in its own units, the default of `fit` gave a wrong result. `updates` now defaults to the method's own.
+CORRECTED = ["method", "updates"]
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 
 
@@ -52,7 +54,7 @@ def test_names_and_signatures_stay():
     today = TODAY["names"]()
     assert SURFACE["names"].keys() - today.keys() == set()
     faults = {name: breaks(each, today[name]) for name, each in SURFACE["names"].items() if each is not None}
-    assert {name: each for name, each in faults.items() if each} == {}
+    assert {name: each for name, each in faults.items() if each} == {"mtil_baselines.fit": CORRECTED}
 
 
 @pytest.mark.parametrize("command", SURFACE["commands"])
@@ -61,6 +63,8 @@ def test_commands_and_flags_stay(command):
     for flag, was in released.items():
         now = today.pop(flag)
         assert set(was["choices"]) <= set(now["choices"]), flag
+        if command == "fit" and flag.lstrip("-") in CORRECTED:
+            now["default"] = was["default"]
         assert now | {"choices": was["choices"]} == was, flag
     assert not any(added["required"] for added in today.values())
 

@@ -39,7 +39,12 @@ def shipped_settings(name: str, unit: int) -> list[tuple[tuple[int, ...], int, t
 
 
 def reference_scores(env_id: str, experiment: str = MAIN) -> pd.DataFrame:
-    """An id's shipped scores, with the columns of `scores.csv`: the main grid, or else the named ablation."""
+    """An id's shipped scores, with the columns of `scores.csv`: the main grid, or else the named ablation.
+
+    Raises:
+        ValueError: For an unknown id or experiment.
+        FileNotFoundError: If the experiment does not ship for the id.
+    """
     if experiment not in EXPERIMENTS:
         raise ValueError(f"experiment must be one of {tuple(EXPERIMENTS)}, got {experiment!r}")
     if not (path := reference_path(env_id, experiment)).exists():

@@ -142,5 +142,5 @@ def _show(results: Results, plan: Plan, out: Path) -> None:
             print(f"Left out, as their experts are too weak to score: variants {weak}")
     if len(summary):
         save_figure(run_figure(summary), table.with_suffix(".png"))
-    print(f"Intervals are at 95%, and need two seeds and two targets.")
+    print("Intervals are at 95%, and need two seeds and two targets.")
     print(f"Wrote {table} and its plot; `mtil report {out}` draws the rest.")

@@ -41,10 +41,13 @@ def write_cross_play(env_id: str, folder: Path = SHIPPED, workers: int | None = 
 
 
 def transfer_returns(env_id: str) -> pd.DataFrame:
-    """The mean return of each shipped expert (row) on each variant (column)."""
+    """The mean return of each shipped expert (row) on each variant (column).
+
+    An unknown id is a ValueError, and one of your own a FileNotFoundError.
+    """
     path = ExpertFolder(lookup(env_id)).path / _FILE
     if not path.exists():
-        raise FileNotFoundError(f"no table of transfer returns is shipped for {env_id}")
+        raise FileNotFoundError(f"no table of experts on other variants is shipped for {env_id}")
     table = pd.read_csv(path)
     check_version(path, table["format_version"][0], FORMAT_VERSION)
     return table.pivot(index="expert", columns="variant", values="return")

@@ -30,7 +30,7 @@ def solved_head(network: Network, task: Task, space: ActionSpace, learner: Learn
         change = basis @ point.reshape(mean.shape)
         loss, errors = loss_of(features @ (mean + unit * change))
         gradient = unit * (features.T @ errors) + 2 * pull * change
-        return loss + pull * change.ravel() @ change.ravel(), (basis.T @ gradient).ravel()
+        return float(loss + pull * change.ravel() @ change.ravel()), (basis.T @ gradient).ravel()
 
     best = minimize(objective, np.zeros(mean.size), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
     head = (mean + unit * (basis @ best.x.reshape(mean.shape))).astype(np.float32)

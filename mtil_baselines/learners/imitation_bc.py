@@ -131,6 +131,7 @@ class MTBC(BC):
     `demonstrations` is a list with one entry per task: imitation's Transitions, a list of its Trajectories, or
     mtil's Demonstrations. One such entry on its own is a single task. An update draws `batch_size` samples per
     task with replacement, and an epoch is 100 updates. `rng` seeds the initial weights and the batches.
+    `l2_weight` weighs the heads' squared parameters. Data that does not fit the spaces is a ValueError.
     """
 
     def __init__(
@@ -164,6 +165,7 @@ class MTBC(BC):
         self.set_demonstrations(tasks)
 
     def set_demonstrations(self, demonstrations: Any) -> None:
+        """Replace the tasks. A ValueError unless there is one for each head."""
         tasks = _tasks(demonstrations, self.observation_space, self.action_space)
         heads = len(self.policy.weights["head_b"])
         if len(tasks) != heads:

@@ -32,7 +32,6 @@ BASELINES: dict[str, Any] = {
     "mtbc-tuned": MTBCMethod(5000, learner=TUNED_LEARNER),
     "mtbc-shrunk-tuned": ShrunkMTBC(5000, pull=3.0, learner=TUNED_LEARNER),
     "pooled-tuned": Pooled(5000, learner=TUNED_LEARNER),
-    "embedding-tuned": Embedding(5000, pull=30.0, learner=TUNED_LEARNER),
 }
 
 

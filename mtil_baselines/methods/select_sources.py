@@ -57,7 +57,10 @@ def best_pooled_sources(sources: Sequence[Demonstrations], target: Demonstration
 
 @dataclass(frozen=True)
 class SelectSources:
-    """Runs `method` on the `count` sources whose indices `selector(sources, target, count)` returns."""
+    """Runs `method` on the `count` sources whose indices `selector(sources, target, count)` returns.
+
+    It pretrains for each target anew. A bad setting, or a bad choice of indices, is a ValueError.
+    """
 
     selector: Selector = best_pooled_sources
     count: int = 4
@@ -70,9 +73,11 @@ class SelectSources:
         check_method(self.method)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Sequence[Demonstrations]:
+        """The sources as they are, since the choice needs the target."""
         return sources
 
     def adapt(self, prior: Sequence[Demonstrations], target: Demonstrations, seed: int) -> Act:
+        """The policy of `method`, pretrained on the chosen sources."""
         count = min(self.count, len(prior))
         chosen = np.asarray(self.selector(*copy.deepcopy((prior, target)), count))
         if chosen.shape != (count,) or chosen.dtype.kind not in "iu" or len({*chosen} & {*range(len(prior))}) < count:

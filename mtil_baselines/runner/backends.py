@@ -8,6 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, Protocol
 
+import cloudpickle
+
 from mtil_baselines import extras
 from mtil_baselines.runner.identity import engine_checksum
 from mtil_baselines.workers import allow_child_processes, new_pool, worker_count
@@ -50,13 +52,14 @@ class Processes:
         return self._count
 
     def submit(self, function: Callable[[], Any]) -> Future[Any]:
+        pickled = cloudpickle.dumps(function)  # here, since the pool would hide the cause of a failure
         pool = next((pool for pool, last in self._last.items() if last.done()), None)
         if pool is not None and isinstance(self._last[pool].exception(), BrokenExecutor):
             del self._last[pool]
             pool.shutdown(kill_workers=True)
             pool = None
         pool = pool or new_pool(1)
-        self._last[pool] = pool.submit(function)
+        self._last[pool] = pool.submit(_unpickle_and_run, pickled)
         return self._last[pool]
 
     def close(self) -> None:
@@ -98,8 +101,9 @@ class Cluster:
         return 2 * max(1, self._threads)  # one in waiting hides the round trip
 
     def submit(self, function: Callable[[], Any]) -> Future[Any]:
+        work = partial(_on_the_same_code, engine_checksum(), cloudpickle.dumps(function))
         with self._connected():
-            future: Future[Any] = self._executor.submit(partial(_on_the_same_code, engine_checksum(), function))
+            future: Future[Any] = self._executor.submit(work)
         return future
 
     def close(self) -> None:
@@ -108,12 +112,16 @@ class Cluster:
         self._client.close(timeout=_CONNECT_SECONDS)
 
 
-def _on_the_same_code(checksum: str, function: Callable[[], Any]) -> Any:
+def _unpickle_and_run(pickled: bytes) -> Any:
+    return cloudpickle.loads(pickled)()
+
+
+def _on_the_same_code(checksum: str, pickled: bytes) -> Any:
     if checksum != engine_checksum():
         raise RuntimeError("a Dask worker has another version of mtil or MuJoCo than this command")
     allow_child_processes()
     with _ONE_AT_A_TIME:
-        return function()
+        return _unpickle_and_run(pickled)
 
 
 @contextmanager

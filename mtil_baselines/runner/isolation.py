@@ -94,7 +94,7 @@ def seeded(seed: int) -> Iterator[None]:
             spec: Any = PathFinder.find_spec(name) if name == "torch" else None
             if spec:
                 load = spec.loader.exec_module
-                spec.loader.exec_module = lambda module: (load(module), prepare(module))
+                spec.loader.exec_module = lambda module: load(module) or prepare(module)
             return spec
 
         random.seed(seed)

@@ -26,16 +26,27 @@ _OPTIONAL = ("rewards", "episode_seeds")
 
 @dataclass(frozen=True, eq=False)
 class Demonstrations:
-    """Episodes laid end to end: raw observations, each with the action taken at it."""
+    """Episodes laid end to end: raw observations, each with the action taken at it. `len` counts the steps.
+
+    Attributes:
+        observations: A float32 row for each step.
+        actions: A row for each step, or an integer if they are discrete.
+        episode_ends: One past each episode's last step. The last episode may be cut short.
+        final_observations: What followed each episode's last step.
+        observation_space: That of the environment.
+        action_space: That of the environment.
+        rewards: Of each step. A method is given None.
+        episode_seeds: `env.reset(seed=...)` starts each episode again. A method is given None.
+    """
 
     observations: np.ndarray
     actions: np.ndarray
-    episode_ends: np.ndarray  # one past each episode's last step; the last episode may be cut short
-    final_observations: np.ndarray  # what followed each episode's last step
+    episode_ends: np.ndarray
+    final_observations: np.ndarray
     observation_space: spaces.Box
     action_space: ActionSpace
     rewards: np.ndarray | None = None
-    episode_seeds: np.ndarray | None = None  # `env.reset(seed=...)` starts the episode again
+    episode_seeds: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -46,7 +57,7 @@ class Demonstrations:
         return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
     def first(self, n: int) -> "Demonstrations":
-        """A copy of the first n transitions."""
+        """A copy of the first n transitions. A ValueError unless n is from 1 to their number."""
         if check_count("n", n, minimum=1) > len(self):
             raise ValueError(f"cannot take {n} of {len(self)} transitions")
         episodes = int(np.searchsorted(self.episode_ends, n)) + 1
@@ -64,14 +75,18 @@ class Demonstrations:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write an `.npz` that `load_demonstrations` reads."""
+        """Write an `.npz` that `load_demonstrations` reads. After an OSError, an earlier file there is whole."""
         arrays = {name: getattr(self, name) for name in _REQUIRED + _OPTIONAL if getattr(self, name) is not None}
         arrays |= {"observation_low": self.observation_space.low, "observation_high": self.observation_space.high}
         write_atomically(Path(path), FORMAT.pack(arrays | action_space_arrays(self.action_space)))
 
 
 def load_demonstrations(path: PathLike) -> Demonstrations:
-    """Read a file that `Demonstrations.save` or `mtil demos` wrote."""
+    """Read a file that `Demonstrations.save` or `mtil demos` wrote.
+
+    Raises:
+        ValueError: For another kind of file, a damaged one, or one of a newer format.
+    """
     arrays = FORMAT.read(path)
     return Demonstrations(
         **{name: arrays[name] for name in _REQUIRED},
@@ -85,7 +100,19 @@ def load_demonstrations(path: PathLike) -> Demonstrations:
 def demonstrations(
     env_id: str, variant: int | None, n: int, seed: int = 0, *, folder: PathLike | None = None
 ) -> Demonstrations:
-    """The first n steps of the expert's episodes. For one seed, a smaller set is a prefix of a larger one."""
+    """The first n steps of the expert's episodes. For one seed, a smaller set is a prefix of a larger one.
+
+    Args:
+        env_id: Such as "mtil/CheetahRun-v0" or "CheetahRun".
+        variant: None is the nominal environment.
+        n: From 1 to 2,000,000.
+        seed: Of the start states.
+        folder: One that `mtil experts --out` wrote, in place of the shipped experts.
+
+    Raises:
+        ValueError: For a bad argument.
+        FileNotFoundError: For a variant that has no expert.
+    """
     definition = lookup(env_id)
     if check_count("n", n, minimum=1) > MAX_TRANSITIONS:
         raise ValueError(f"n must be at most {MAX_TRANSITIONS:,}, got {n:,}: use several seeds for more")

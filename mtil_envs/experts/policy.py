@@ -27,7 +27,11 @@ class Normalizer:
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """Maps a batch of observations, or a single one, to the mean clipped to the action space, or the arg max."""
+    """Maps a batch of observations, or a single one, to the mean clipped to the action space, or the arg max.
+
+    It acts with the network's first head, on what `normalizer` makes of the observations if there is one.
+    Observations of the wrong size are a ValueError.
+    """
 
     network: Network
     action_space: ActionSpace
@@ -48,7 +52,7 @@ class Policy:
         return self.network.outputs(self.normalizer(inputs) if self.normalizer else inputs)
 
     def save(self, path: PathLike) -> None:
-        """Write an `.npz` that `load_policy` reads."""
+        """Write an `.npz` that `load_policy` reads. After an OSError, an earlier file there is whole."""
         write_atomically(Path(path), FORMAT.pack(policy_arrays(self)))
 
 
@@ -69,5 +73,5 @@ def read_policy(arrays: Arrays) -> Policy:
 
 
 def load_policy(path: PathLike) -> Policy:
-    """Read a file that `Policy.save` wrote, or an expert's."""
+    """Read a file that `Policy.save` wrote, or an expert's. Another, a damaged or a newer one is a ValueError."""
     return read_policy(FORMAT.read(path))

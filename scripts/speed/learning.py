@@ -4,7 +4,7 @@ import itertools
 
 import torch
 
-from mtil_baselines import BCMethod, MTBCMethod
+from mtil_baselines import TUNED_LEARNER, BCMethod, Learner, MTBCMethod
 from mtil_baselines.learners.imitation_bc import stock_bc
 from mtil_baselines.learners.learner import PAPER_LEARNER
 from mtil_envs import Demonstrations, demonstrations
@@ -12,9 +12,9 @@ from mtil_envs.experts.network import HIDDEN
 from speed.ratios import Comparison, Workload
 
 
-def _compiled_bc(data: Demonstrations, updates: int = 6400) -> Workload:
+def _compiled_bc(data: Demonstrations, learner: Learner = PAPER_LEARNER, updates: int = 6400) -> Workload:
     def run() -> int:
-        BCMethod(updates).adapt(None, data, seed=0)
+        BCMethod(updates, learner=learner).adapt(None, data, seed=0)
         return updates
 
     return run
@@ -63,5 +63,8 @@ def comparisons() -> list[Comparison]:
     return [
         Comparison("BC updates", "imitation's BC", 60, _compiled_bc(target), _imitation(target)),
         Comparison("BC updates", "a plain torch loop", 8, _compiled_bc(target), _plain_torch(target)),
+        Comparison(
+            "tuned BC updates", "the paper's learner", 0.9, _compiled_bc(target, TUNED_LEARNER), _compiled_bc(target)
+        ),
         Comparison("task-batches at T = 16", "our own at T = 1", 0.85, many, one),
     ]

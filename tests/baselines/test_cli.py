@@ -29,6 +29,7 @@ def test_the_script_shows_transfer_on_the_cheetah():
     means = scores.groupby(["method", "T", "N", "M"])["normalized_return"].mean()
     bc, one, sixteen = means["bc", 0, 0, 1000], means["mtbc", 1, 8000, 1000], means["mtbc", 16, 8000, 1000]
     assert sixteen > max(bc, one)
+    assert min(means["bc-tuned", 0, 0, 1000], means["mtbc-tuned", 1, 8000, 1000]) > max(bc, one) + 0.2
     assert f"{sixteen:.2f}" in output.stdout
     assert "100%" in output.stderr
     with Image.open("new/folder/scores.png") as plot:

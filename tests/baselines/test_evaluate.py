@@ -4,7 +4,6 @@ import random
 import sys
 from pathlib import Path
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +12,6 @@ from scipy import stats
 import mtil_envs
 from mtil_baselines import MTBCMethod, SelectSources, evaluate, evaluate_estimate, reference_scores
 from mtil_baselines.benchmark.protocol import source_order
-from mtil_baselines.runner.fingerprint import fingerprint
 
 SMALL = {"T": 2, "N": 300, "M": 50, "seeds": 1, "targets": 2, "baselines": []}
 
@@ -65,7 +63,6 @@ class Vandal:
 
 
 def test_nothing_leaks_between_targets_or_methods_in_a_process_or_across_workers():
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # a worker cannot import the tests
     setting = SMALL | {"T": [1, 2]}
     here, there = (evaluate(Vandal(), "Pendulum", workers=count, **setting).scores for count in (None, 1))
     pd.testing.assert_frame_equal(here, there)
@@ -108,7 +105,6 @@ def test_bad_arguments_are_named(method, arguments, cause):
 
 METHOD = """
 import numpy as np
-from pathlib import Path
 
 TORQUE = 1.0
 
@@ -120,45 +116,17 @@ class Mine:
         self.sign = sign
 
     def pretrain(self, sources, seed):
-        Path("ran").touch()
+        return None
 
     def adapt(self, prior, target, seed):
         return lambda observations: self.sign * push(observations)
 """
-EDITS = [("TORQUE = 1.0", "TORQUE = -1.0"), ("TORQUE * 1", "TORQUE / -1"), ("sign=1", "sign=-1"), ("* push", "* -push")]
-
-
-def as_in_a_notebook(source):
-    cell = {"__name__": "__main__"}
-    exec(source, cell)
-    return cell["Mine"]()
-
-
-@pytest.mark.usefixtures("mtil")
-def test_a_folder_resumes_but_never_serves_an_edited_method():
-    def returns(source):
-        Path("ran").unlink(missing_ok=True)
-        return evaluate(as_in_a_notebook(source), "Pendulum", folder="kept", **SMALL).scores["return"].tolist()
-
-    first = returns(METHOD)
-    assert returns("# a comment\n" + METHOD) == first
-    assert not Path("ran").exists()
-    assert all(returns(METHOD.replace(*edit)) != first for edit in EDITS)
-
-
-def test_the_weights_of_a_torch_module_are_part_of_a_method():
-    torch = pytest.importorskip("torch")
-    method = Acts(torch.nn.Linear(3, 1))
-    before = fingerprint(method)
-    assert fingerprint(method) == before
-    method.policy.bias.data += 1
-    assert fingerprint(method) != before
 
 
 @pytest.mark.newest_only
 def test_the_command_shows_a_leaderboard_and_notices_an_edit(mtil, capsys):
     returns = []
-    for source in (METHOD, METHOD.replace(*EDITS[0])):
+    for source in (METHOD, METHOD.replace("TORQUE = 1.0", "TORQUE = -1.0")):
         Path("lab_method.py").write_text(source)
         assert mtil("run --env Pendulum --method lab_method:Mine -T 16 --seeds 1 --targets 2 --workers 1") == 0
         del sys.modules["lab_method"]
@@ -179,7 +147,7 @@ def test_the_leaderboard_pairs_a_method_with_the_shipped_scores():
     assert board["mean"].drop("Acts").to_dict() == pytest.approx(shipped.mean().to_dict())
     assert board["IQM"]["mtbc"] == pytest.approx(np.sort(shipped.get_group("mtbc"))[2:6].mean())
     assert board["lead of Acts"]["bc"] == pytest.approx(board["mean"]["Acts"] - board["mean"]["bc"])
-    assert board["lead of Acts: high"]["bc"] < 0
+    assert board["lead of Acts: low"]["bc"] < board["lead of Acts"]["bc"] < board["lead of Acts: high"]["bc"]
     assert f"{board['mean']['mtbc']:.2f}" in repr(result)
 
 

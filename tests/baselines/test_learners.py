@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from mtil_baselines import BCMethod, MTBCMethod
-from mtil_baselines.learners import compiled, kernels
+from mtil_baselines import TUNED_LEARNER, BCMethod, Learner, MTBCMethod, Pooled, train_network
+from mtil_baselines.learners import compiled, kernels, trainers
 from mtil_baselines.learners.fit import Fit, checked_task, draw_batches, initial_network
-from mtil_envs import Demonstrations
+from mtil_envs import Demonstrations, Policy
 
 OBSERVATIONS = spaces.Box(-9, 9, (5,))
 ENCODER = ("w1", "b1", "w2", "b2")
@@ -122,3 +122,76 @@ def test_bad_demonstrations_never_reach_the_compiled_loop(change, cause):
 def test_a_kernel_compiles_where_no_cache_can_be_written():
     without_a_file = eval("lambda x: 2 * x")
     assert kernels.kernel(without_a_file)(21) == 42
+
+
+@pytest.mark.parametrize(("sizes", "cap"), [([300], 16), ([300, 50, 200], 2)], ids=["bc", "pretraining past the cap"])
+def test_both_trainers_find_the_same_weights_with_the_tuned_learner(action_space, sizes, cap):
+    pytest.importorskip("imitation")
+    data = [toy(action_space, task, size) for task, size in enumerate(sizes)]
+    if isinstance(action_space, spaces.Box):
+        data = [replace(task, actions=np.clip(4 * task.actions, -1, 1)) for task in data]
+    learner = replace(TUNED_LEARNER, source_cap=cap, hidden=24)
+    ours, theirs = (MTBCMethod(60, trainer=each, learner=learner).pretrain(data, 0) for each in trainers.TRAINERS)
+    assert ours.w2.shape == (24, 24)
+    for name, weights in ours.arrays().items():
+        np.testing.assert_allclose(weights, theirs.arrays()[name], rtol=0, atol=1e-4, err_msg=name)
+
+
+def test_the_cosine_schedule_is_torchs():
+    torch = pytest.importorskip("torch")
+    optimizer = torch.optim.SGD([torch.zeros(1)], TUNED_LEARNER.learning_rate)
+    schedule, expected = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 7), []
+    for _ in range(7):
+        expected += schedule.get_last_lr()
+        optimizer.step()
+        schedule.step()
+    np.testing.assert_allclose(TUNED_LEARNER.step_sizes(np.arange(7), 7), expected)
+
+
+@pytest.mark.parametrize("method", [MTBCMethod, Pooled])
+def test_the_tuned_budget_stops_growing_at_sixteen_sources(method, monkeypatch):
+    samples = []
+
+    def count(fit):
+        samples.append(fit.updates * fit.batch_size * len(fit.tasks))
+        return fit.start
+
+    monkeypatch.setattr(compiled, "train", count)
+    for sources in (8, 16, 256):
+        method(10, learner=TUNED_LEARNER).pretrain([toy(spaces.Discrete(3), 0, 5)] * sources, 0)
+    assert samples == [10 * 128 * sources for sources in (8, 16, 16)]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"schedule": "linear"},
+        {"learning_rate": 0},
+        {"learning_rate": np.nan},
+        {"batch_size": 1.5},
+        {"hidden": 0},
+        {"weight_decay": -1},
+        {"head_ridge": 0},
+        {"standardize": "no"},
+        {"source_cap": 0},
+    ],
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(ValueError, match=f"^{next(iter(setting))} must be"):
+        Learner(**setting)
+
+
+def test_a_fit_that_diverges_is_an_error():
+    with pytest.raises(RuntimeError, match="the loss became NaN"):
+        BCMethod(50, learner=Learner(learning_rate=1e38)).adapt(None, toy(spaces.Box(-1, 1, (3,)), 0, 50), 0)
+
+
+def test_the_learner_runs_on_a_labs_own_arrays(action_space):
+    *sources, target = (toy(action_space, task, 500) for task in range(4))
+    arrays = [{"obs": task.observations, "acts": task.actions} for task in (*sources, target)]
+    pretrained = train_network(arrays[:3], updates=500)
+    adapted = train_network(arrays[3:], start=pretrained, freeze_encoder=True)
+    further = train_network(arrays[3:], start=adapted, updates=300)
+    for network, data in ((pretrained.only_head(2), sources[2]), (adapted, target), (further, target)):
+        assert error(Policy(network, action_space), data) < 0.05
+    assert adapted.w1.tobytes() == pretrained.w1.tobytes() != further.w1.tobytes()

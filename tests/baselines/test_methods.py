@@ -8,10 +8,12 @@ from gymnasium import spaces
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from mtil_baselines import PAPER_LEARNER, TUNED_LEARNER, MTBCMethod, baseline
 from mtil_baselines.learners.fit import initial_network
-from mtil_baselines.learners.heads import shrunk_head
+from mtil_baselines.learners.heads import solved_head
 from mtil_baselines.learners.scaling import mean_and_scale
-from mtil_baselines.methods.catalog import make_baseline
+from mtil_baselines.learners.trainers import task_of
+from mtil_baselines.methods.catalog import BASELINES, make_baseline
 from mtil_baselines.methods.embedding import conditioned, infer_embedding
 from mtil_baselines.methods.pooled import pool
 from mtil_baselines.methods.select_sources import best_pooled_sources
@@ -33,14 +35,19 @@ def head_of(net):
     return np.vstack([net.head_w.mean(axis=0), net.head_b.mean(axis=0)])
 
 
-def test_a_shrunk_head_is_ridge_regression_around_the_sources_mean():
+@pytest.fixture(params=[PAPER_LEARNER, TUNED_LEARNER], ids=["paper", "tuned"])
+def shrunk_head(request):
+    return lambda prior, target, pull: solved_head(prior, task_of(target), target.action_space, request.param, pull)
+
+
+def test_a_shrunk_head_is_ridge_regression_around_the_sources_mean(shrunk_head):
     prior, target = network(3), task(np.sin, 30)
     x = np.c_[prior.features(target.observations), np.ones(30)]
     change = np.linalg.solve(x.T @ x + 2 * np.eye(65), x.T @ (target.actions - x @ head_of(prior)))
     np.testing.assert_allclose(head_of(shrunk_head(prior, target, pull=2)), head_of(prior) + change, atol=1e-3)
 
 
-def test_a_shrunk_softmax_head_balances_the_data_against_the_pull():
+def test_a_shrunk_softmax_head_balances_the_data_against_the_pull(shrunk_head):
     space = spaces.Discrete(3)
     prior, target = network(3, space), task(lambda x: (x > 0).sum(axis=1), 30, space)
     x, head = np.c_[prior.features(target.observations), np.ones(30)], head_of(shrunk_head(prior, target, pull=2))
@@ -61,12 +68,13 @@ def test_the_embedding_is_what_a_search_without_gradients_finds():
 
     best = minimize(cost, np.ones(3), method="Nelder-Mead").x
     assert np.abs(best).max() > 0.2
-    np.testing.assert_allclose(infer_embedding(prior, target, spread=4), embedding(best), atol=5e-3)
+    np.testing.assert_allclose(infer_embedding(prior, target, 4, PAPER_LEARNER), embedding(best), atol=5e-3)
 
 
 @pytest.mark.parametrize(
     ("name", "offset"),
-    [("pooled", 0), ("nearest", 1), ("embedding", 0.7), ("mtbc-shrunk", 0.7), ("mtbc-finetune", 0.7)],
+    [("pooled", 0), ("nearest", 1), ("embedding", 0.7), ("mtbc-shrunk", 0.7), ("mtbc-finetune", 0.7)]
+    + [(name, 0.7 * (name != "pooled-tuned")) for name in BASELINES if name.endswith("-tuned")],
 )
 def test_each_baseline_finds_the_offset_that_it_should(name, offset):
     sources, target = [task(lambda x, shift=shift: x + shift) for shift in (-1, 1)], task(lambda x: x + 0.7, 100)
@@ -96,3 +104,19 @@ def test_pooling_keeps_the_episodes_apart():
 def test_standardising_blows_up_neither_a_rare_nor_a_constant_input():
     observations = np.c_[np.arange(1000) == 0, np.full(1000, 0.1), np.arange(1000) % 2 * 6]
     np.testing.assert_allclose(mean_and_scale(observations), [[0.001, 0.1, 3], [0.1, 1, 3]])
+
+
+def test_a_saturating_head_recovers_what_was_clipped():
+    prior, space = network(1), spaces.Box(-1, 1, (2,))
+    target = task(lambda x: np.clip(30 * prior.outputs(x) - 30 * prior.outputs(0 * x), -1, 1), space=space)
+    assert 0.3 < (np.abs(target.actions) == 1).mean() < 0.9
+    errors = [
+        np.abs(MTBCMethod(learner=learner).adapt(prior, target, 0)(target.observations) - target.actions).max()
+        for learner in (replace(TUNED_LEARNER, head_ridge=1e-6, saturate=saturate) for saturate in (True, False))
+    ]
+    assert errors[0] < 0.02 < 0.2 < errors[1]
+
+
+def test_an_unknown_baseline_is_named():
+    with pytest.raises(ValueError, match="did you mean 'bc-tuned'"):
+        baseline("bc-tund")

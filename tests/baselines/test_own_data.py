@@ -1,6 +1,7 @@
 """A user's own demonstrations: however they were saved, they give the same steps or a clear refusal."""
 
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -17,9 +18,12 @@ import mtil_envs
 from mtil_baselines.own_data.prior import METHODS
 from mtil_baselines.own_data.sources import read_steps
 from mtil_envs import storage
+from mtil_envs.registry import lookup
+from mtil_envs.sim.rollout import episode_returns, start_seeds
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 pytestmark = pytest.mark.usefixtures("mtil")  # for its scratch folder
+UNTRAINED = pytest.mark.filterwarnings("ignore:the policy is no better")
 
 
 def task(gain, steps=300, discrete=False):
@@ -66,7 +70,7 @@ def test_every_way_of_saving_gives_the_same_steps(data, lengths, discrete):
 def stored(tmp_path_factory):
     """Each format's reader, and a whole file of it."""
     folder, data = tmp_path_factory.mktemp("formats"), mtil_envs.demonstrations("Pendulum", 0, 5)
-    prior = mtil_baselines.fit([data], updates=1)
+    prior = mtil_baselines.fit([data], updates=50)
     data.save(folder / "demonstrations")
     prior.save(folder / "prior")
     prior.transfer(data, updates=1).save(folder / "policy")
@@ -79,6 +83,7 @@ def stored(tmp_path_factory):
     }
 
 
+@UNTRAINED
 @pytest.mark.parametrize("kind", ["demonstrations", "prior", "policy", "own"])
 @seeded
 @given(data=st.data())
@@ -156,6 +161,7 @@ def test_a_file_past_the_limit_is_refused_before_it_is_unpacked(monkeypatch):
         mtil_baselines.fit(["large.npz"])
 
 
+@UNTRAINED
 def test_whole_numbers_stored_as_floats_need_a_word_from_the_user():
     data = {"obs": OBS, "acts": np.arange(6.0) % 3}
     with pytest.raises(ValueError, match="may be continuous or discrete"):
@@ -231,3 +237,63 @@ def test_imitations_trajectories_in_memory_or_as_it_saves_them(name):
     serialize.save("saved", trajectories)
     for source in (trajectories, "saved", serialize.load("saved")):
         assert_same_steps(source, data)
+
+
+def in_other_units(data, observation=(256, 32), action=(1500, 250)):
+    return {"obs": observation[0] + observation[1] * data.observations, "acts": action[0] + action[1] * data.actions}
+
+
+def test_a_pendulum_is_cloned_in_an_encoders_and_a_servos_units(capsys):
+    *sources, target = (in_other_units(mtil_envs.demonstrations("Pendulum", k, 2000)) for k in (3, 7, 20, 28))
+    policy = mtil_baselines.fit(sources, updates=1500).transfer(target)
+    definition, expert = lookup("Pendulum"), mtil_envs.load_expert("Pendulum", 28)
+    returns = episode_returns(
+        definition, 28, lambda x: (policy(256 + 32 * x) - 1500) / 250, start_seeds(definition, 28)
+    )
+    assert expert.normalize(returns) > 0.9
+    ours, mean = map(float, re.search(r"Held-out error: (.*), against (.*) for", capsys.readouterr().err).groups())
+    assert ours < 0.1 * mean
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name.endswith("-tuned")])
+def test_a_tuned_result_depends_on_no_columns_unit_or_offset(method):
+    def observed(steps, constant):
+        return np.c_[task(1, steps)["observations"], np.full(steps, constant)]
+
+    def actions_after_fitting(offset, scale):
+        """The third input and the third action are constant in training."""
+        *sources, target = (
+            {
+                "obs": offset + scale * observed(99, 1),
+                "acts": offset[::-1] + scale[::-1] * np.sin(observed(99, 1) * [k, 2, 1]),
+            }
+            for k in (1, 2, 1.5)
+        )
+        policy = mtil_baselines.fit(sources, method, updates=100).transfer(target)
+        return (policy(offset + scale * observed(50, 3)) - offset[::-1]) / scale[::-1]
+
+    plain = actions_after_fitting(np.zeros(3), np.ones(3))
+    np.testing.assert_allclose(
+        actions_after_fitting(np.array([1e-3, 256, -9e4]), np.array([1e-4, 32, 1e4])), plain, atol=0.01
+    )
+
+
+@pytest.mark.filterwarnings("default:the policy is no better")
+def test_a_policy_that_learnt_nothing_says_so(mtil, capsys):
+    np.savez("servo", **in_other_units(mtil_envs.demonstrations("Pendulum", 3, 400)))
+    for line in ("fit servo.npz --method mtbc --updates 50", "transfer prior.npz servo.npz --updates 50"):
+        assert mtil(line) == 0
+        assert "mtil: warning: the policy is no better than the mean action" in capsys.readouterr().err
+
+
+def test_actions_that_are_noise_are_told_by_the_held_out_steps():
+    prior = mtil_baselines.fit([task(1), task(2)], updates=100)
+    with pytest.warns(UserWarning, match="Held-out error"):
+        prior.transfer(task(1, 50) | {"actions": np.random.default_rng(1).normal(size=50)})
+
+
+def test_a_loss_that_becomes_nan_is_an_error(mtil, capsys):
+    np.savez("huge", obs=OBS, acts=ACTS * 3e38)
+    assert mtil("fit huge.npz --method mtbc --actions continuous --updates 50") == 1
+    assert "the loss became NaN" in capsys.readouterr().err
+    assert not Path("prior.npz").exists()

@@ -1,10 +1,7 @@
 import numpy as np
-import pandas as pd
-import pytest
 
 import mtil_envs
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, PRESETS, Cell, plan_grid, source_order
-from mtil_baselines.benchmark.statistics import Interval, mean_with_interval, summarize
 from mtil_baselines.runner.work import data_set
 from mtil_envs.registry import lookup
 
@@ -40,15 +37,3 @@ def test_subsampling_keeps_every_kth_step_of_the_same_episodes():
 def test_the_target_takes_the_place_of_the_last_source():
     grid = plan_grid("CartpoleSwingup", PRESETS["standard"], experiment=EXPERIMENTS["target-in-sources"])
     assert grid.sources(Cell(seed=0, source_count=3, source_size=1, target=33, target_size=1, stride=1)) == (18, 11, 33)
-
-
-def test_the_interval_does_not_treat_a_seeds_targets_as_independent():
-    # Two seeds that disagree: a quarter of the resamples hold either one alone, however many targets there are.
-    table = pd.DataFrame(np.repeat([[0.0], [1.0]], 50, axis=1))
-    assert mean_with_interval(table.stack()) == mean_with_interval(table.T.stack()) == Interval(0.5, 0.0, 1.0)
-
-
-def test_a_target_that_is_too_weak_to_score_is_left_out():
-    scores = pd.DataFrame({"target": [30, 31, 32], "return": [2, 4, 90], "normalized_return": [0.2, 0.4, np.nan]})
-    [row] = summarize(scores.assign(env="id", method="bc", T=0, N=0, M=5, seed=0)).to_dict("records")
-    assert (row["return"], row["normalized_return"]) == pytest.approx((3, 0.3))

@@ -3,11 +3,18 @@
 import pandas as pd
 import pytest
 
-from mtil_baselines import reference_scores
-from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS
-from mtil_baselines.benchmark.reference import FOLDER, reference_grid, reference_results, shipped_cells
+from mtil_baselines import baseline, evaluate, reference_scores
+from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, plan_grid
+from mtil_baselines.benchmark.reference import (
+    FOLDER,
+    MACHINES,
+    reference_grid,
+    reference_results,
+    shipped_cells,
+    shipped_settings,
+)
 from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, KEY
-from mtil_baselines.methods.catalog import BASELINES, make_baseline, make_methods
+from mtil_baselines.methods.catalog import BASELINES, make_baseline, make_baselines
 from mtil_envs import ENV_IDS
 from mtil_envs.registry import lookup
 
@@ -21,15 +28,24 @@ def test_every_baseline_has_its_scores_at_todays_settings(env_id):
     assert set(zip(scores["method"], scores["settings"], strict=True)) == {
         (name, repr(make_baseline(name))) for name in BASELINES
     }
-    counts = scores.groupby(["method", "T", "N", "M"]).size()
-    for name in BASELINES:
-        for t, n in [(0, 0)] if name == "bc" else [(t, 8 * size) for t in (1, 4, 16)]:
-            assert counts[name, t, n, size] == counts[name, t, n, size // 10] == 50
+    for name, method in BASELINES.items():
+        for counts, n, sizes in shipped_settings(name, size):
+            assert shipped_cells(plan_grid(env_id, PRESETS["standard"], counts, [n], sizes), MAIN, name, method), name
 
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
-def test_all_methods_saw_the_same_data(env_id):
-    assert set(reference_scores(env_id).groupby(["T", "N", "M", "seed", "target"])["data_checksum"].nunique()) == {1}
+def test_all_methods_of_a_learner_saw_the_same_data(env_id):
+    scores = reference_scores(env_id)
+    cells = scores.groupby([scores["method"].str.endswith("-tuned"), "T", "N", "M", "seed", "target"])
+    assert set(cells["data_checksum"].nunique()) == {1}
+
+
+def test_every_shipped_score_has_its_machine():
+    machines = pd.read_csv(MACHINES).dropna(subset="processor")[["experiment", "env", "method"]]
+    shipped = {
+        (name, *row) for name, table in reference_results().tables.items() for row in table[["env", "method"]].values
+    }
+    assert set(map(tuple, machines.values)) == shipped
 
 
 @pytest.mark.parametrize(
@@ -39,8 +55,8 @@ def test_all_methods_saw_the_same_data(env_id):
 def test_a_shipped_ablation_has_every_cell_at_todays_settings(experiment, name):
     definition, grid = EXPERIMENTS[experiment], reference_grid(name, experiment)
     preset = definition.apply(PRESETS["standard"])
-    methods = make_methods(definition.methods, preset.pretrain_updates, preset.updates)
-    cells = [shipped_cells(grid, experiment, method, repr(methods[method])) for method in methods]
+    methods = make_baselines(definition.methods, preset)
+    cells = [shipped_cells(grid, experiment, method, methods[method]) for method in methods]
     scores = reference_scores(name, experiment)
     assert all(cells)
     assert len(scores) == sum(map(len, cells))
@@ -68,3 +84,17 @@ def test_shipped_scores_are_computed_again_from_nothing(mtil, name):
     # Another processor rounds differently, and one episode in ten may then take another course.
     assert gaps.median() < 0.01
     assert gaps.max() < 0.15
+
+
+@pytest.mark.newest_only
+def test_a_shipped_multitask_score_is_computed_again():
+    again = pd.concat(
+        evaluate(baseline(name), "Pendulum", T=4, M=100, seeds=1, baselines=[]).scores.assign(method=name)
+        for name in ("mtbc-shrunk", "mtbc-tuned")
+    )
+    both = again.merge(reference_scores("Pendulum"), on=KEY)
+    assert len(both) == 20
+    assert (both["normalized_return_x"] - both["normalized_return_y"]).abs().groupby(
+        both["method"]
+    ).median().max() < 0.02
+    assert both["approx_kl_x"].median() == pytest.approx(both["approx_kl_y"].median(), rel=0.1)

@@ -1,5 +1,6 @@
 import csv
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from scipy import stats
 
 from mtil_baselines.benchmark.protocol import PRESETS, plan_grid
 from mtil_baselines.benchmark.scores import ESTIMATES, Results, read_scores, write_scores
+from mtil_baselines.methods.catalog import BASELINES
 from mtil_baselines.paper import answers
 from mtil_baselines.paper.ablations import ablations_section
 from mtil_baselines.paper.correlations import MEAN, correlate, weighted_correlations
+from mtil_baselines.paper.sections import paper_sections
 from mtil_baselines.paper.view import EnvView
 from mtil_baselines.report.page import write_report
 
@@ -32,7 +35,7 @@ def grid_of(mtbc, bc=lambda m: 0.5, name="mtbc", **narrower):
     means = [mtbc(t, n / 1000, m / 1000) if t else bc(m / 1000) for t, n, m in scores[["T", "N", "M"]].values]
     scores["normalized_return"] = scores["return"] = means + (scores["target"] - 34.5) / 10
     scores = scores.assign(episodes=10, settings=name, **dict.fromkeys(ESTIMATES, -scores["target"]))
-    return Results({"main": scores}, {ID: (1000, False)})
+    return Results({"main": scores}, {ID: (1000, False)}, own=[] if name in BASELINES else [name])
 
 
 def test_the_answers_measure_effects_that_are_known():
@@ -56,6 +59,17 @@ def test_the_answers_measure_effects_that_are_known():
 @pytest.mark.parametrize(("level", "verdict"), [(0.6, "better"), (0.47, "similar"), (0.4, "worse")])
 def test_the_first_verdict_follows_the_data(level, verdict):
     assert answers.less_target_data(EnvView(grid_of(lambda *_: level), ID))["measured"] == verdict
+
+
+def test_each_learner_is_answered_from_its_own_scores_and_never_from_a_labs():
+    paper, tuned = grid_of(lambda *_: 0.6), grid_of(lambda *_: 0.4).tables["main"]
+    paper.tables["main"] = pd.concat([paper.tables["main"], tuned.assign(method=tuned["method"] + "-tuned")])
+
+    def verdicts(results):
+        return paper_sections(results)[0].items[0].cells[["learner", "measured"]].values.tolist()
+
+    assert verdicts(paper) == [["the paper's", "better"], ["tuned", "worse"]]
+    assert verdicts(replace(paper, own=["mtbc-tuned"])) == [["the paper's", "better"]]
 
 
 def test_an_estimate_that_only_tracks_n_shows_as_such():

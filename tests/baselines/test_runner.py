@@ -12,12 +12,17 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import mujoco
 import pandas as pd
 import pytest
 
 from mtil_baselines.cli.main import main
+from mtil_baselines.runner import backends, identity
 
-GRID = "run --env Pendulum -T 1 2 -N 400 -M 100 --seeds 2 --targets 3 --episodes 3 --pretrain-updates 999 --updates 999"
+CELLS = (
+    "run --env Pendulum -T 1 2 -N 400 -M 100 --seeds 2 --targets 3 --episodes 3 --pretrain-updates 999 --updates 999"
+)
+GRID = f"{CELLS} --method bc mtbc"
 SCORES = 18
 pytestmark = pytest.mark.newest_only
 
@@ -154,7 +159,7 @@ class Faulty:
 
 def test_failed_units_are_named_and_stop_nothing_else(mtil, capsys):
     Path("faulty.py").write_text(FAULTY)
-    assert mtil(f"{GRID} --workers 1 --method faulty:Faulty bc") == 1
+    assert mtil(f"{CELLS} --workers 1 --method faulty:Faulty bc") == 1
     errors = capsys.readouterr().err
     assert "Pendulum, Faulty, T = 2, N = 400: pretraining, seed 0: KeyError: 'no luck' (in pretrain, line 8)" in errors
     assert "pretraining, seed 1: its worker died" in errors
@@ -175,30 +180,80 @@ def test_shards_merge_into_the_whole(mtil, clean):
     assert "Incomplete." not in Path("report/index.html").read_text("utf-8")
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_scores(mtil, clean):
-    pytest.importorskip("distributed")
-    from distributed import Client
-
+@contextmanager
+def cluster(workers):
+    """The address of a scheduler on this machine, its process, and its workers'."""
+    distributed = pytest.importorskip("distributed")
     Path("elsewhere").mkdir()
-    here = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
+    here, file = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0", Path("scheduler.json")
     with ExitStack() as stack:
-        line = f"scheduler {here} --port 0 --scheduler-file scheduler.json"
-        scheduler = stack.enter_context(process(line, "dask"))
-        wait_until(
-            lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}"), scheduler
-        )
-        address = json.loads(Path("scheduler.json").read_text())["address"]
-        line = f"worker {address} {here} --nthreads 1 --no-nanny"
-        workers = [stack.enter_context(process(line, "dask", cwd="elsewhere")) for _ in range(2)]
-        with Client(address) as client:
-            client.wait_for_workers(2, timeout=120)
-        run = stack.enter_context(process(f"{GRID} --scheduler {address}"))
+        scheduler = stack.enter_context(process(f"scheduler {here} --port 0 --scheduler-file {file}", "dask"))
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"), scheduler)
+        address = json.loads(file.read_text())["address"]
+        started = [
+            stack.enter_context(process(f"worker {address} {here} {each}", "dask", cwd="elsewhere")) for each in workers
+        ]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(len(workers), timeout=120)
+        yield address, scheduler, started
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_scores(mtil, clean):
+    with (
+        cluster(["--nthreads 1 --no-nanny"] * 2) as (address, _, workers),
+        process(f"{GRID} --scheduler {address}") as run,
+    ):
         wait_until(lambda: units("scores"), run)
         workers[0].kill()
         assert len(units("scores")) < SCORES
         assert run.wait(120) == 0
     assert table() == table(clean)
     assert not list(Path("elsewhere").iterdir())
+
+
+DRAWS = """
+import multiprocessing, time
+import numpy as np
+import settings
+
+class Draws:
+    def pretrain(self, sources, seed):
+        with multiprocessing.Pool(1) as pool:
+            return pool.apply(abs, [settings.GAIN])
+
+    def adapt(self, prior, target, seed):
+        time.sleep(0.02)  # another thread would draw meanwhile
+        torque = prior * np.random.random()
+        return lambda observations: np.full((len(observations), 1), torque)
+"""
+
+
+def test_a_labs_method_scores_the_same_on_a_cluster_and_a_lost_scheduler_is_named(mtil):
+    Path("draws.py").write_text(DRAWS)
+    Path("settings.py").write_text("GAIN = 2")
+    line = f"{CELLS} --method draws:Draws bc"
+    with cluster(["--nthreads 2"]) as (address, scheduler, _):
+        with process(f"{line} --scheduler {address} --out there") as run:
+            assert run.wait(120) == 0
+        with process(f"{line} --seeds 99 --scheduler {address}", stderr=subprocess.PIPE, text=True) as run:
+            wait_until(lambda: units("scores"), run)
+            scheduler.kill()
+            _, errors = run.communicate(timeout=120)
+    assert run.returncode == 1
+    assert "mtil: error: lost the Dask scheduler" in errors
+    assert "Traceback" not in errors
+    assert mtil(f"{line} --workers 1 --out here") == 0
+    assert table("here") == table("there")
+
+
+@pytest.mark.parametrize("change", ["mujoco", "bc.py", "kernels.py", "cheetah.py"])
+def test_a_worker_with_other_code_or_physics_refuses_to_work(change, monkeypatch):
+    ours, read = identity.engine_checksum(), Path.read_text
+    monkeypatch.setattr(Path, "read_text", lambda path, *more: read(path, *more) + "#" * (path.name == change))
+    monkeypatch.setattr(mujoco, "__version__", mujoco.__version__ + "1" * (change == "mujoco"))
+    monkeypatch.setattr(backends, "engine_checksum", identity.engine_checksum.__wrapped__)
+    with pytest.raises(RuntimeError, match="another version of mtil or MuJoCo"):
+        backends._on_the_same_code(ours, b"")
 
 
 def test_an_unreachable_scheduler_is_named(mtil):

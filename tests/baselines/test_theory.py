@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 import mtil_envs
-from mtil_baselines import MTBCMethod
+from mtil_baselines import PAPER_LEARNER, MTBCMethod
 from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.learners.scaling import fold_normalizer
 from mtil_baselines.paper import bounds, diversity
 from mtil_baselines.paper.estimates import estimates
 from mtil_baselines.paper.lake_gap import exact_kl_and_gap
-from mtil_baselines.runner.work import Sealed
 from mtil_envs.experts.network import Network
 from mtil_envs.families.lake_physics import RIGHT, STAY
 from mtil_envs.registry import lookup
@@ -78,7 +77,7 @@ def test_the_stored_estimates_are_equation_6_and_the_others_in_plain_loops():
             kl, distance = kl - math.log(ours[action]), distance - math.log(np.sqrt(ours * theirs).sum())
         return np.array([kl, distance])
 
-    [row] = estimates(definition, experts, variants, Sealed({}), (network, ""), *data).values()
+    [row] = estimates(PAPER_LEARNER, {}, definition, experts, variants, network, data).values()
     ratios = 10 * (totals(0, 0) + totals(1, 1)) / (40 * 2 * np.minimum(totals(2, 0), totals(2, 1)))
     assert [row["approx_kl"], row["bhattacharyya"]] == pytest.approx(ratios, rel=1e-4)
     torques = np.array([definition.family.params(v)["max_torque"] for v in variants])

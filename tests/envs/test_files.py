@@ -142,3 +142,15 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
     with pytest.raises(OSError, match="No space left"):
         storage.write_atomically(path, b"new")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_an_older_version_is_migrated_step_by_step_and_only_a_newer_one_is_refused(tmp_path):
+    steps = {1: lambda arrays: arrays.update(y=arrays.pop("x")), 2: lambda arrays: arrays.update(y=2 * arrays["y"])}
+    today, path = storage.NpzFormat("test", 3, steps), tmp_path / "file.npz"
+    for version, arrays in ((1, {"x": 3}), (2, {"y": 3}), (3, {"y": 6})):
+        path.write_bytes(storage.NpzFormat("test", version).pack(arrays))
+        assert today.read(path)["y"] == 6
+    for version, cause in ((4, "upgrade mtil"), (0, "damaged"), ("1", "damaged"), (1.5, "damaged")):
+        path.write_bytes(storage.NpzFormat("test", version).pack({}))
+        with pytest.raises(ValueError, match=cause):
+            today.read(path)
