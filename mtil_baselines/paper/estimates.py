@@ -17,7 +17,7 @@ from mtil_baselines.learners.scaling import fold_normalizer
 from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.paper import bounds, diversity
 from mtil_baselines.paper.lake_gap import lake_columns
-from mtil_baselines.runner.isolation import Sealed
+from mtil_baselines.runner.isolation import Sealed, seeded
 from mtil_baselines.runner.plan import Entry
 from mtil_baselines.runner.store import place
 from mtil_baselines.runner.work import visible
@@ -80,10 +80,12 @@ def estimates(
     definition: Definition,
     experts: Mapping[int, Expert],
     variants: Sequence[int],
-    network: Network,
-    data: Sequence[Demonstrations],
+    seed: int,
+    pretrained: tuple[Network, str],
+    *data: Demonstrations,
 ) -> dict[str, dict[str, float]]:
     """`variants` and `data` hold the sources, in the order of the heads, and then each target at each size."""
+    network, _ = pretrained
     count, action_bounds = len(network.head_w), saturation_bounds(definition.action_space, learner)
     tasks = [
         _Task(each, experts[variant], list(definition.family.params(variant).values()), action_bounds)
@@ -106,13 +108,11 @@ def estimates(
             "ridge_fit": diversity.ridge_fit(network.features(target.data.observations), target.data.actions),
             "state_overlap": diversity.state_overlap(states, target.data.observations),
             **theory,
-            **{
-                name: float(
-                    estimate.open()(copy.deepcopy(network), [visible(s.data) for s in sources], visible(target.data))
-                )
-                for name, estimate in own_estimates.items()
-            },
         }
+        for name, estimate in own_estimates.items():
+            seen = copy.deepcopy(network), [visible(source.data) for source in sources], visible(target.data)
+            with seeded(seed):
+                rows[place(variant, len(target.data))][name] = float(estimate.open()(*seen))
     return rows
 
 

@@ -24,36 +24,42 @@ class _Planned:
     method: Mapping[str, Any]
     cells: dict[tuple[int, ...], list[tuple[_ScoreKey, str | None]]] = field(default_factory=lambda: defaultdict(list))
 
-    def matches(self, other: "_Planned", fields: Sequence[str] = ("fingerprint", "settings")) -> bool:
-        return self.protocol == other.protocol and all(self.method[name] == other.method[name] for name in fields)
 
-    def add(self, other: "_Planned") -> None:
-        for cell, keys in other.cells.items():
-            self.cells[cell] += keys
+@dataclass
+class _Merge:
+    """Groups join if their id's protocol and these fields of their method agree with the first that came."""
+
+    fields: Sequence[str]
+    groups: dict[Group, _Planned] = field(default_factory=dict)
+    protocols: dict[tuple[str, str], tuple[Any, ...]] = field(default_factory=dict)
+
+    def add(self, group: Group, planned: _Planned) -> bool:
+        if self.protocols.setdefault(group[:2], planned.protocol) != planned.protocol:
+            return False
+        first = self.groups.setdefault(group, _Planned(planned.protocol, planned.method))
+        if agree := all(first.method[name] == planned.method[name] for name in self.fields):
+            for cell, keys in planned.cells.items():
+                first.cells[cell] += keys
+        return agree
 
 
 def read_folders(folders: Sequence[Path]) -> Results:
     """Within a folder the settings of the latest run count. Folders whose settings differ are refused."""
-    stores = [Store(folder) for folder in folders]
-    merged: dict[Group, _Planned] = {}
-    protocols: dict[tuple[str, str], tuple[Any, ...]] = {}
+    stores, merged, notes = [Store(folder) for folder in folders], _Merge(["fingerprint"]), []
     envs: dict[str, tuple[int, bool]] = {}
-    notes = []
     for store in stores:
         if not (runs := store.runs()):
             raise FileNotFoundError(f"{store.folder} holds no results of `mtil run`")
         envs |= _envs(runs)
-        latest, outdated = _latest(runs)
-        notes += [f"{store.folder}: left out {_name(group)} with the settings of an earlier run." for group in outdated]
-        for group, planned in latest.items():
-            same_protocol = protocols.setdefault(group[:2], planned.protocol) == planned.protocol
-            if not (same_protocol and merged.setdefault(group, planned).matches(planned, ["fingerprint"])):
+        latest = _Merge(["fingerprint", "settings"])
+        outdated = {group for run in runs[::-1] for group, each in _planned(run).items() if not latest.add(group, each)}
+        notes += [f"{store.folder}: left out {_name(g)} with the settings of an earlier run." for g in sorted(outdated)]
+        for group, planned in latest.groups.items():
+            if not merged.add(group, planned):
                 raise ValueError(f"{store.folder} has {_name(group)} with other settings than an earlier folder")
-            if not merged[group].matches(planned):
+            if merged.groups[group].method["settings"] != planned.method["settings"]:
                 notes.append(f"{store.folder}: {_name(group)} describes itself otherwise than in an earlier folder.")
-            if merged[group] is not planned:
-                merged[group].add(planned)
-    return _results(merged, stores, envs, notes)
+    return _results(merged.groups, stores, envs, notes)
 
 
 def read_run(record: Mapping[str, Any], store: Store) -> Results:
@@ -81,20 +87,6 @@ def _planned(run: Mapping[str, Any]) -> dict[Group, _Planned]:
             groups[group] = _Planned(protocols[env_id], run["methods"][method])
         groups[group].cells[tuple(cell)].append((score_key, estimates_key))
     return groups
-
-
-def _latest(runs: Sequence[Mapping[str, Any]]) -> tuple[dict[Group, _Planned], list[Group]]:
-    latest: dict[Group, _Planned] = {}
-    protocols: dict[tuple[str, str], tuple[Any, ...]] = {}
-    outdated = set()
-    for run in reversed(runs):
-        for group, planned in _planned(run).items():
-            same_protocol = protocols.setdefault(group[:2], planned.protocol) == planned.protocol
-            if not (same_protocol and latest.setdefault(group, planned).matches(planned)):
-                outdated.add(group)
-            elif latest[group] is not planned:
-                latest[group].add(planned)
-    return latest, sorted(outdated)
 
 
 def _results(

@@ -35,7 +35,7 @@ class Entry:
     own: bool = False  # a lab's, and so the subject of a leaderboard
     shipped_as: str | None = None  # a baseline whose shipped scores may stand in for it
     measure: Callable[..., dict[str, float]] | None = None  # more columns, of (definition, target, expert, policy)
-    estimates: Callable[..., Any] | None = None  # more columns, of a stored pretraining: see `work.estimates`
+    estimates: Callable[..., Any] | None = None  # more columns, of a stored pretraining, by `store.place`
     own_estimate: str | None = None  # the name of a lab's among those
 
     @property
@@ -235,13 +235,14 @@ class _GridPlanner:
     def _estimates(self, name: str, prior: Unit, cells: Sequence[Cell]) -> Unit:
         seed, targets = cells[0].seed, sorted({(cell.target, cell.target_size) for cell in cells})
         variants, entry = [*self._grid.sources(cells[0]), *(target for target, _ in targets)], self._entries[name]
+        assert entry.estimates
         experts = {variant: self._expert(variant) for variant in variants}
         tag = self._tag(f"the estimate {entry.own_estimate}") if entry.own_estimate is not None else ""
         unit = Unit(
             "estimates",
             self._key("estimates", prior.key, self._data_identity(variants), targets, tag=tag),
             prior.label.replace(": pretraining", ": estimates"),
-            partial(work.estimates, entry.estimates, self._definition, experts, variants, seed),
+            partial(entry.estimates, self._definition, experts, variants, seed),
             ((prior, None), *prior.needs, *((self._data(target, seed), size) for target, size in targets)),
         )
         return self._units.setdefault(unit.key, unit)

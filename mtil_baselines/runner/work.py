@@ -97,11 +97,3 @@ def score(
         "data_checksum": checksum([data], sources_checksum),
         **(measure(definition, target, expert, policy) if measure else {}),
     }
-
-
-def estimates(
-    function: Any, definition: Definition, experts: Any, variants: Any, seed: int, pretrained: Any, *data: Any
-) -> Any:
-    """`variants` and `data` hold the sources and then each target at each size, whose columns `function` gives."""
-    with seeded(seed):
-        return function(definition, experts, variants, pretrained[0], data)
