@@ -1,11 +1,8 @@
 """The benchmark's environments, experts and demonstrations. Importing this registers the ids with Gymnasium."""
 
-import warnings
+from mtil_envs.sim.graphics import load_mujoco
 
-with warnings.catch_warnings():
-    # dm_control looks for a display as it loads, and warns if there is none. We draw without one.
-    warnings.filterwarnings("ignore", module="glfw")
-    import dm_control.mujoco  # noqa: F401
+load_mujoco()
 
 from mtil_envs.data.demos import Demonstrations, demonstrations, load_demonstrations
 from mtil_envs.experts.expert import Expert, load_expert

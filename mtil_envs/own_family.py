@@ -28,6 +28,7 @@ class GymSimulator(Simulator):
     def __init__(self, maker: Portable, params: Sequence[Params]) -> None:
         make_env = maker.get()
         self._envs = [make_env(**each) for each in params]
+        self._ended = np.zeros(len(params), bool)
         self._seeds: dict[int, int | None] = {}
         self._observations = np.zeros((len(params), *(self._envs[0].observation_space.shape or ())), np.float32)
 
@@ -35,16 +36,18 @@ class GymSimulator(Simulator):
         self._seeds[slot] = seed
 
     def reset(self, slots: np.ndarray) -> None:
+        self._ended[slots] = False
         for slot in slots:
             self._observations[slot], _ = self._envs[slot].reset(seed=self._seeds.pop(slot, None))
 
     def step(self, actions: np.ndarray) -> np.ndarray:
-        rewards = np.empty(len(actions))
-        for slot, (env, action) in enumerate(zip(self._envs, actions, strict=True)):
-            self._observations[slot], rewards[slot], terminated, _, _ = env.step(action)
-            if terminated:
-                raise ValueError("the environment terminated: a family's episodes must all last its horizon")
+        rewards = np.zeros(len(actions))
+        for slot in np.flatnonzero(~self._ended):
+            self._observations[slot], rewards[slot], self._ended[slot], _, _ = self._envs[slot].step(actions[slot])
         return rewards
+
+    def ended(self) -> np.ndarray:
+        return self._ended.copy()
 
     def observe(self) -> np.ndarray:
         return self._observations.copy()
@@ -52,7 +55,7 @@ class GymSimulator(Simulator):
 
 class OwnEnv(OneSlotEnv):
     def _start(self, seed: int | None) -> np.ndarray:
-        self._simulator.seed(0, seed)
+        self._simulator.seed(0, self._inner_seed(seed))
         self._simulator.reset(np.arange(1))
         return self._simulator.observe()[0]
 
@@ -72,7 +75,8 @@ def register_family(
 ) -> str:
     """Add the id `mtil/<name>-v0`, and return it.
 
-    `make_env(**params)` gives a Gymnasium environment with flat observations that never terminates. A variant draws
+    `make_env(**params)` gives a Gymnasium environment with flat observations. Once it terminates, it stays as
+    it is until the horizon, earns nothing, and adds no steps to demonstrations. A variant draws
     each parameter from its range, and the nominal environment has the middle. The nominal expert trains for
     `expert_steps`, a variant's for a quarter of that, and either for up to twice more if it is below `expert_gate`.
     Episodes last `horizon` steps, and `dataset_size` is the id's |D|. Registering a name again replaces it.
@@ -87,6 +91,7 @@ def register_family(
     varying = tuple(_parameter(key, sampled) for key, sampled in parameters.items())
     with make_env(**{parameter.name: parameter.nominal for parameter in varying}) as env:
         observations, actions = env.observation_space, env.action_space
+        dt = getattr(env.unwrapped, "dt", 1.0)
     if not _is_flat_box(observations):
         raise ValueError(f"observations must lie in a flat Box, got {observations}")
     if not (_is_flat_box(actions) or (isinstance(actions, spaces.Discrete) and actions.start == 0)):
@@ -101,6 +106,7 @@ def register_family(
         make_env=partial(OwnEnv, fps=30),
         make_simulator=partial(GymSimulator, Portable(make_env)),
         render_modes=(),
+        dt=dt,
     )
     recipe = Recipe(check_count("expert_steps", expert_steps, minimum=1), envs=32, minibatch=256)
     tuning = replace(recipe, steps=math.ceil(expert_steps / 4), log_std=None)

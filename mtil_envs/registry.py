@@ -2,12 +2,16 @@
 
 import difflib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
 from mtil_envs.families import DEFINITIONS, PAPER_DEFINITIONS
+from mtil_envs.sim.multitask import MultitaskEnv
 from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.family import Family
+from mtil_envs.spec.variants import Pool, variant_pool
 from mtil_envs.user_code import import_module
 from mtil_envs.wrappers import DiscreteActions
 
@@ -35,13 +39,34 @@ def lookup(env_id: str) -> Definition:
     )
 
 
+def _single(
+    family: Family, params: Mapping[str, float] | None, render_mode: str | None, variant: int | None
+) -> gym.Env[Any, Any]:
+    return family.make_env(family, family.params(variant, params), render_mode)
+
+
+def drawn_pool(variant: Any, variants: Pool | None, observe_params: bool) -> tuple[int | None, ...] | None:
+    """The variants from which each episode draws one, if it does."""
+    if variants is not None and variant is not None:
+        raise ValueError("give either variant, which stays, or variants, from which each episode draws one")
+    if observe_params and variants is None:
+        raise ValueError("observe_params needs variants: for a single one, pass variants=[k]")
+    return None if variants is None else variant_pool(variants)
+
+
 def make_env(
-    env_id: str, variant: int | None = None, params: Mapping[str, float] | None = None, render_mode: str | None = None
+    env_id: str,
+    variant: int | None = None,
+    params: Mapping[str, float] | None = None,
+    render_mode: str | None = None,
+    *,
+    variants: Pool | None = None,
+    observe_params: bool = False,
 ) -> gym.Env[Any, Any]:
     """The entry point of every id. Stored specs name it, so it keeps its place."""
-    definition = lookup(env_id)
-    family = definition.family
-    env = family.make_env(family, family.params(variant, params), render_mode)
+    definition, pool = lookup(env_id), drawn_pool(variant, variants, observe_params)
+    make = partial(_single, definition.family, params, render_mode)
+    env = make(variant) if pool is None else MultitaskEnv(definition.family, pool, make, observe_params)
     return env if definition.action_table is None else DiscreteActions(env, definition.action_table)
 
 

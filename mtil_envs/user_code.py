@@ -60,6 +60,9 @@ class Portable:
             sys.modules.update(imported_late)
         return value
 
+    def __deepcopy__(self, memo: Any) -> "Portable":
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (None, self.home, self._pickled or _dumps(self._value, self.home))
 

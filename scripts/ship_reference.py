@@ -16,7 +16,7 @@ from mtil_baselines.methods.catalog import make_baselines
 from mtil_baselines.runner.folders import read_folders
 from mtil_baselines.runner.plan import Entry
 from mtil_baselines.runner.store import Store
-from mtil_envs.experts.expert import SOURCE_VARIANTS
+from mtil_envs.spec.variants import SOURCE_VARIANTS
 from mtil_envs.storage import write_atomically
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from gymnasium import spaces
 
 from mtil_envs.data.demos import MAX_TRANSITIONS
-from mtil_envs.experts.expert import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
 from mtil_envs.registry import ENV_IDS, lookup
 from mtil_envs.spec.family import check_count
+from mtil_envs.spec.variants import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
 
 MAIN = "main"
 SPLITS = {"test": TEST_VARIANTS, "validation": VALIDATION_VARIANTS}

@@ -11,8 +11,8 @@ from gymnasium import spaces
 from mtil_baselines.benchmark.method import TUNED, configuration, needs_sources
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, Cell, Grid, plan_grid
 from mtil_baselines.benchmark.scores import Results, read_scores
-from mtil_envs.experts.expert import SOURCE_VARIANTS
 from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.spec.variants import SOURCE_VARIANTS
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"
 METHODS = FOLDER / "methods.json"  # by experiment and name, the class and every setting of what was scored

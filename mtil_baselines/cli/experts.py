@@ -6,10 +6,10 @@ from pathlib import Path
 from mtil_baselines import extras
 from mtil_baselines.cli import options
 from mtil_baselines.expert_training.verify import verify
-from mtil_envs.experts.expert import SHIPPED_VARIANTS
 from mtil_envs.experts.manifest import SHIPPED, label
 from mtil_envs.registry import ENV_IDS, lookup
 from mtil_envs.spec.family import check_count
+from mtil_envs.spec.variants import SHIPPED_VARIANTS
 
 NAME = "experts"
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mtil_envs.experts.expert import SHIPPED_VARIANTS
 from mtil_envs.spec.definition import Definition
+from mtil_envs.spec.variants import SHIPPED_VARIANTS
 
 
 def parents(definition: Definition, variants: list[int]) -> dict[int, int | None]:

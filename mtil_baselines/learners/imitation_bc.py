@@ -13,13 +13,7 @@ from imitation.util.logger import HierarchicalLogger
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from mtil_baselines.learners.fit import (
-    Fit,
-    Task,
-    checked_task,
-    draw_batches,
-    initial_network,
-)
+from mtil_baselines.learners.fit import Fit, Task, checked_task, draw_batches, initial_network
 from mtil_baselines.learners.learner import PAPER_LEARNER
 from mtil_baselines.learners.torch_policy import MultiHeadPolicy
 from mtil_envs.data.demos import Demonstrations

@@ -120,27 +120,26 @@ def demonstrations(
 
 
 def collect(definition: Definition, variant: int | None, expert: Act, n: int, seed: int) -> Demonstrations:
-    family = definition.family
-    episodes = math.ceil(n / family.horizon)
-    seeds = episode_seeds(Purpose.DEMONSTRATION, episodes, family.name, variant, seed)
-
-    observations = np.empty((episodes, family.horizon, *family.observation_space.shape), np.float32)
-    space = definition.action_space
-    actions = np.empty((episodes, family.horizon, *(space.shape or ())), space.dtype)
-    rewards = np.empty((episodes, family.horizon))
-    finals = np.empty_like(observations[:, 0])
-    for first in range(0, episodes, _EPISODES_AT_ONCE):
-        rows = slice(first, first + _EPISODES_AT_ONCE)
-        for step, transition in enumerate(play(definition, variant, expert, seeds[rows])):
-            observations[rows, step], actions[rows, step], rewards[rows, step], finals[rows] = transition
-
+    family, seeds = definition.family, list[int]()
+    parts: list[tuple[np.ndarray, ...]] = []
+    while (lacking := n - sum(len(part[0]) for part in parts)) > 0:
+        usual_length = (n - lacking) / len(seeds) if seeds else family.horizon
+        count = min(_EPISODES_AT_ONCE, math.ceil(lacking / usual_length))
+        seeds = episode_seeds(Purpose.DEMONSTRATION, len(seeds) + count, family.name, variant, seed)
+        parts.append(_episodes(definition, variant, expert, seeds[-count:]))
+    observations, actions, rewards, lengths, finals = map(np.concatenate, zip(*parts, strict=True))
+    both_spaces = copy.deepcopy((family.observation_space, definition.action_space))
     return Demonstrations(
-        observations=observations.reshape(-1, *observations.shape[2:]),
-        actions=actions.reshape(-1, *actions.shape[2:]),
-        episode_ends=family.horizon * np.arange(1, episodes + 1),
-        final_observations=finals,
-        observation_space=copy.deepcopy(family.observation_space),
-        action_space=copy.deepcopy(space),
-        rewards=rewards.ravel(),
-        episode_seeds=np.array(seeds),
+        observations, actions, lengths.cumsum(), finals, *both_spaces, rewards, np.array(seeds)
     ).first(n)
+
+
+def _episodes(definition: Definition, variant: int | None, expert: Act, seeds: list[int]) -> tuple[np.ndarray, ...]:
+    """Their observations, actions and rewards end to end, their lengths, and their final observations."""
+    shape, space = (len(seeds), definition.family.horizon), definition.action_space
+    observations = np.empty((*shape, *definition.family.observation_space.shape), np.float32)
+    actions = np.empty((*shape, *(space.shape or ())), space.dtype)
+    rewards, ended, finals = np.empty(shape), np.empty(shape, bool), np.empty_like(observations[:, 0])
+    for step, transition in enumerate(play(definition, variant, expert, seeds)):
+        observations[:, step], actions[:, step], rewards[:, step], finals[:], ended[:, step] = transition
+    return observations[~ended], actions[~ended], rewards[~ended], (~ended).sum(axis=1), finals

@@ -10,11 +10,6 @@ from mtil_envs.experts.policy import Policy
 from mtil_envs.registry import lookup
 from mtil_envs.storage import PathLike
 
-SOURCE_VARIANTS = range(24)
-VALIDATION_VARIANTS = range(24, 30)
-TEST_VARIANTS = range(30, 40)
-SHIPPED_VARIANTS = (None, *SOURCE_VARIANTS, *VALIDATION_VARIANTS, *TEST_VARIANTS)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Expert(Policy):

@@ -37,11 +37,19 @@ class Policy:
     action_space: ActionSpace
     normalizer: Normalizer | None = None
 
-    def __call__(self, observations: ArrayLike) -> np.ndarray:
+    def __call__(self, observations: ArrayLike, *recurrent: Any) -> Any:
+        if recurrent:  # imitation's rollouts call any callable in this way
+            return self.predict(observations, *recurrent)
         outputs = self.outputs(observations)
         if isinstance(self.action_space, spaces.Discrete):
             return outputs.argmax(axis=-1)
         return np.clip(outputs, self.action_space.low, self.action_space.high)
+
+    def predict(
+        self, observation: ArrayLike, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, Any]:
+        """The actions and `state` as it is, as Stable-Baselines3 expects. They are always deterministic."""
+        return self(observation), state
 
     def outputs(self, observations: ArrayLike) -> np.ndarray:
         """The action means before clipping, or the logits."""

@@ -66,6 +66,7 @@ FAMILY = Family(
     evaluation_episodes=30,
     make_env=CartpoleSimulator.domain.make_env,
     make_simulator=CartpoleSimulator,
+    dt=0.01,
 )
 
 

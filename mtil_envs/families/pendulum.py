@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from mtil_envs.families.pendulum_physics import MAX_SPEED, PendulumOracle, swing
+from mtil_envs.families.pendulum_physics import MAX_SPEED, TIME_STEP, PendulumOracle, swing
 from mtil_envs.sim.single import OneSlotEnv
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import Family, Parameter
@@ -72,6 +72,7 @@ FAMILY = Family(
     evaluation_episodes=200,
     make_env=partial(PendulumEnv, fps=20),
     make_simulator=PendulumSimulator,
+    dt=TIME_STEP,
 )
 
 _from_scratch = partial(Recipe, steps=600_000, envs=256, rollout_steps=32, gamma=0.98)

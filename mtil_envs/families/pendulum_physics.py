@@ -9,7 +9,7 @@ from mtil_envs.sim.rollout import episode_returns, random_returns
 from mtil_envs.spec.definition import Act, Definition
 
 MAX_SPEED = 8.0
-_TIME_STEP = 0.05
+TIME_STEP = 0.05
 _ANGLES, _VELOCITIES, _CONTINUOUS_ACTIONS = 240, 201, 17
 
 
@@ -17,8 +17,8 @@ def swing(angle: np.ndarray, velocity: np.ndarray, torque: np.ndarray) -> tuple[
     """The next angle, the next velocity and the reward, for a rod of 1 kg and 1 m under a gravity of 10."""
     from_upright = (angle + np.pi) % (2 * np.pi) - np.pi
     reward = -(from_upright**2 + 0.1 * velocity**2 + 0.001 * torque**2)
-    velocity = np.clip(velocity + (15.0 * np.sin(angle) + 3.0 * torque) * _TIME_STEP, -MAX_SPEED, MAX_SPEED)
-    return angle + velocity * _TIME_STEP, velocity, reward
+    velocity = np.clip(velocity + (15.0 * np.sin(angle) + 3.0 * torque) * TIME_STEP, -MAX_SPEED, MAX_SPEED)
+    return angle + velocity * TIME_STEP, velocity, reward
 
 
 def _interpolation(angle: np.ndarray, velocity: np.ndarray) -> sparse.csr_array:

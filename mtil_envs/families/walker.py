@@ -75,6 +75,7 @@ FAMILY = Family(
     evaluation_episodes=30,
     make_env=WalkerSimulator.domain.make_env,
     make_simulator=WalkerSimulator,
+    dt=0.025,
 )
 
 _short = partial(Recipe, envs=64, rollout_steps=128, epochs=6, episode_steps=250, gamma=0.98)

@@ -1,5 +1,6 @@
 """Draws a MuJoCo model off screen, with or without a display."""
 
+import importlib
 import os
 import sys
 import weakref
@@ -9,25 +10,37 @@ import mujoco
 import numpy as np
 
 WIDTH, HEIGHT = 320, 240
+_DRAWING_PROCESSES: set[int] = set()
 
 
 def _open_context() -> Any:
-    # MuJoCo picks its backend at import, which may have come before ours, and its default needs a display.
+    _check_not_forked()
+    _DRAWING_PROCESSES.add(os.getpid())
+    # MuJoCo picks its backend at import, which may have failed or come before ours. Its default needs a display.
+    chosen = os.environ.get("MUJOCO_GL", "")
     headless = sys.platform == "linux" and not any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
     try:
-        if headless:
-            from mujoco.egl import GLContext
-
-            return GLContext(WIDTH, HEIGHT)
-        return mujoco.GLContext(WIDTH, HEIGHT)
+        backend = importlib.import_module("mujoco.egl") if headless or chosen.lower() == "egl" else mujoco
+        return backend.GLContext(WIDTH, HEIGHT)
     except Exception as error:  # each backend fails in its own way
         raise RuntimeError(
-            "cannot render: no OpenGL context. On Debian or Ubuntu run `apt-get install libegl1 libgl1-mesa-dri`, "
-            f"or choose a backend with MUJOCO_GL ({error})"
+            f"cannot render: no OpenGL context with MUJOCO_GL={chosen!r}. Set it to a backend that this system has, or "
+            f"on Debian or Ubuntu unset it and run `apt-get install libegl1 libgl1-mesa-dri` ({error})"
         ) from error
 
 
+def _check_not_forked() -> None:
+    """A fork has none of the driver's threads, and would wait for them for ever."""
+    if _DRAWING_PROCESSES - {os.getpid()}:
+        raise RuntimeError(
+            "cannot render in a process that was forked from one that has rendered: give AsyncVectorEnv "
+            'context="spawn", or use vectorization_mode="sync"'
+        )
+
+
 def _free(gl: Any, context: mujoco.MjrContext) -> None:
+    if os.getpid() not in _DRAWING_PROCESSES:
+        return
     # Freed under another camera's OpenGL context, this would take that camera's textures with it.
     gl.make_current()
     context.free()
@@ -49,6 +62,7 @@ class Camera:
         self._view.type, self._view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
 
     def shoot(self, qpos: np.ndarray) -> np.ndarray:
+        _check_not_forked()
         self._data.qpos[:] = qpos
         mujoco.mj_fwdPosition(self._model, self._data)
         everything = mujoco.mjtCatBit.mjCAT_ALL

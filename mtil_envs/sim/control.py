@@ -90,6 +90,14 @@ def action_box(size: int) -> spaces.Box:
     return spaces.Box(-1.0, 1.0, (size,), np.float32)
 
 
+def _reseed(rng: np.random.RandomState, seed: int | None) -> None:
+    """dm_control's generator takes a larger seed than 32 bits only as a list of words."""
+    if seed is None or seed < 2**32:
+        rng.seed(seed)
+    else:
+        rng.seed([seed >> shift & 0xFFFFFFFF for shift in range(0, seed.bit_length(), 32)])
+
+
 class ControlEnv(FamilyEnv):
     """dm_control's own task on an edited model, through shimmy, with flat float32 observations."""
 
@@ -98,13 +106,19 @@ class ControlEnv(FamilyEnv):
         super().__init__(family, params, render_mode, fps=round(1 / (model.opt.timestep * domain.substeps)))
         self.physics = domain.physics.from_model(wrapper.MjModel(model))
         # No time limit here: past one, dm_control resets without a word.
-        environment = control.Environment(self.physics, domain.make_task(), n_sub_steps=domain.substeps)
+        self._task = domain.make_task()
+        environment = control.Environment(self.physics, self._task, n_sub_steps=domain.substeps)
         self._shimmy = DmControlCompatibilityV0(environment)
         self._domain = domain
         self._camera: Camera | None = None
 
     def _start(self, seed: int | None) -> np.ndarray:
-        return self._checked(self._shimmy.reset, seed=seed)[0]
+        if (seed := self._inner_seed(seed)) is not None:
+            _reseed(self._task.random, seed)
+        return self._checked(self._shimmy.reset)[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_camera": None}  # a copy opens its own
 
     def _advance(self, action: np.ndarray) -> tuple[np.ndarray, float]:
         observation, reward, *_ = self._checked(self._shimmy.step, action=action)
@@ -157,7 +171,17 @@ class ControlSimulator(Simulator):
     def rewards(self) -> np.ndarray: ...
 
     def seed(self, slot: int, seed: int | None) -> None:
-        self._rngs[slot].seed(seed)
+        _reseed(self._rngs[slot], seed)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._params, self._rngs, self.batch.state.copy()
+
+    def __setstate__(self, stored: tuple[Any, ...]) -> None:
+        params, rngs, state = stored
+        type(self).__init__(self, params)
+        self._rngs, self.batch.state[:] = rngs, state
+        self.batch.forward()
+        self.batch.state[:] = state  # deriving the rest may move the solver's first guess
 
     def reset(self, slots: np.ndarray) -> None:
         self.batch.reset(slots)

@@ -14,23 +14,23 @@ Variants = int | None | list[int | None]  # one for all episodes, or one each
 
 def play(
     definition: Definition, variant: Variants, policy: Act, seeds: Sequence[int]
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield (observations, actions, rewards, next observations) for each step of one episode per seed.
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | bool]]:
+    """Yield (observations, actions, rewards, next observations, ended before it) for each step of an episode per seed.
 
     Every episode has its own slot and the whole horizon, so none weighs more than another.
     """
     batch = EnvBatch(definition, variant if isinstance(variant, list) else [variant] * len(seeds))
     observations = batch.reset(seeds)
     for _ in range(definition.family.horizon):
-        actions = policy(observations)
+        actions, ended = policy(observations), batch.simulator.ended()
         next_observations, rewards = batch.step(actions)
-        yield observations, actions, rewards, next_observations
+        yield observations, actions, rewards, next_observations, ended
         observations = next_observations
 
 
 def episode_returns(definition: Definition, variant: Variants, policy: Act, seeds: Sequence[int]) -> np.ndarray:
     returns = np.zeros(len(seeds))
-    for _, _, rewards, _ in play(definition, variant, policy, seeds):
+    for _, _, rewards, *_ in play(definition, variant, policy, seeds):
         returns += rewards
     return returns
 

@@ -27,6 +27,8 @@ class FamilyEnv(gym.Env[np.ndarray, Any], ABC):
         self._family = family
         self._params = params
         self._started = False
+        self._last_generator: np.random.Generator | None = None
+        self.dt = family.dt
 
     @property
     def params(self) -> Params:
@@ -53,6 +55,13 @@ class FamilyEnv(gym.Env[np.ndarray, Any], ABC):
         if self.render_mode is None:
             raise ValueError('to render, make the environment with render_mode="rgb_array"')
         return self._draw()
+
+    def _inner_seed(self, seed: int | None) -> int | None:
+        """For an inner environment with a generator of its own. An `np_random` that is new to it gives one too."""
+        if seed is None and self.np_random is not self._last_generator:
+            seed = int(self.np_random.integers(2**32))
+        self._last_generator = self.np_random
+        return seed
 
     @abstractmethod
     def _start(self, seed: int | None) -> np.ndarray: ...

@@ -65,6 +65,7 @@ class Family:
     render_modes: tuple[str, ...] = ("rgb_array",)
     draw: Callable[[Sequence[Parameter], Callable[[], float]], Params] = draw_independently
     check_together: Callable[[Params], None] | None = None
+    dt: float = 1.0  # seconds a step; 1 where there is no clock
 
     def params(self, variant: int | None = None, overrides: Mapping[str, float] | None = None) -> Params:
         """The parameters of a variant (None is nominal), with `overrides` on top."""

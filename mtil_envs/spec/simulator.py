@@ -31,6 +31,10 @@ class Simulator(ABC):
     def observe(self) -> np.ndarray:
         """A new float32 array with one row per slot."""
 
+    def ended(self) -> np.ndarray | bool:
+        """The slots whose episode has terminated. They stay as they are, and earn nothing more."""
+        return False
+
     def scatter(self, slots: np.ndarray, rng: np.random.Generator) -> None:
         """Move freshly reset slots to states that help an expert explore. Scoring never does this."""
         raise NotImplementedError(f"{type(self).__name__} has no exploring starts")

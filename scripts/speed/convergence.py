@@ -10,9 +10,9 @@ import numpy as np
 from mtil_baselines import baseline
 from mtil_baselines.benchmark.protocol import source_order
 from mtil_envs import demonstrations, load_expert
-from mtil_envs.experts.expert import VALIDATION_VARIANTS
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import episode_returns, start_seeds
+from mtil_envs.spec.variants import VALIDATION_VARIANTS
 
 RETURN = 0.8
 _ID, _SEED, _EPISODES = "CheetahRun", 0, 10

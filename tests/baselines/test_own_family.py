@@ -13,6 +13,8 @@ import pytest
 import mtil_envs
 from mtil_baselines import evaluate
 from mtil_envs import registry
+from mtil_envs.data.demos import collect
+from mtil_envs.sim.rollout import episode_returns
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "puck.py"
 SHORT = "--workers 1 --seeds 1 --pretrain-updates 1000 --updates 2000"
@@ -77,9 +79,27 @@ def test_a_bad_family_is_refused(name, env_id, parameters, cause):
         mtil_envs.register_family(name, lambda **params: gym.make(env_id, **params), parameters, horizon=10)
 
 
-def test_an_environment_that_terminates_is_named():
-    env_id = mtil_envs.register_family("Pole", lambda _: gym.make("CartPole-v1"), {"_": (0, 1)}, horizon=99)
-    env = gym.make(env_id)
-    env.reset(seed=0)
-    with pytest.raises(ValueError, match="the environment terminated"):
-        [env.step(0) for _ in range(99)]
+def pole(length):
+    env = gym.make("CartPole-v1").unwrapped
+    env.length = length
+    return env
+
+
+def test_an_environment_that_terminates_earns_nothing_more_and_adds_no_steps():
+    definition = registry.lookup(mtil_envs.register_family("Pole", pole, {"length": (0.3, 0.7)}, horizon=12))
+
+    def push_left(observations):
+        return np.zeros(len(observations), int)
+
+    data = collect(definition, 2, push_left, 100, seed=0)
+    env, lengths = pole(**definition.family.params(2)), []
+    for rows, seed, final in zip(data.episodes()[:-1], data.episode_seeds, data.final_observations, strict=False):
+        seen, terminated = [env.reset(seed=int(seed))[0]], False
+        while not terminated:
+            observation, _, terminated, _, _ = env.step(0)
+            seen.append(observation)
+        np.testing.assert_array_equal([*data.observations[rows], final], seen)
+        lengths.append(len(seen) - 1)
+    assert (len(data), len(set(lengths)) > 1) == (100, True)
+    assert episode_returns(definition, 2, push_left, data.episode_seeds[:-1].tolist()).tolist() == lengths
+    np.testing.assert_array_equal(collect(definition, 2, push_left, 31, seed=0).observations, data.observations[:31])

@@ -1,6 +1,8 @@
 """What every id promises, on whichever Gymnasium is installed."""
 
+import copy
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -91,8 +93,8 @@ def test_every_parameter_changes_what_happens(name):
 
 def test_params_are_accepted_back(name):
     variant = make(name, variant=7)
-    copy = make(name, params=json.loads(json.dumps(variant.unwrapped.params)))
-    np.testing.assert_array_equal(trace(copy), trace(variant))
+    same = make(name, params=json.loads(json.dumps(variant.unwrapped.params)))
+    np.testing.assert_array_equal(trace(same), trace(variant))
 
 
 def test_an_environment_survives_its_spec_and_pickling(name):
@@ -133,3 +135,93 @@ mtil_envs.demonstrations("CheetahRun", 1, 10)
 assert not {"torch", "numba"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_seed_may_have_any_size_and_the_fast_path_agrees(name):
+    seeds, env = [5, 2**32 + 5, 2**63 + 5, 2**70], make(name, variant=3)
+    envs = mtil_envs.make_vec(name, len(seeds), variant=3)
+    starts = [env.reset(seed=seed)[0] for seed in seeds]
+    np.testing.assert_array_equal(envs.reset(seed=seeds)[0], starts)
+    assert len(np.unique(starts, axis=0)) == (1 if name == "FrozenLake" else len(seeds))
+
+
+def steps_from_here(env, steps=15):
+    env.action_space.seed(0)
+    return np.array([env.step(env.action_space.sample())[0] for _ in range(steps)])
+
+
+def test_setting_the_generator_decides_the_episode(name):
+    def episode(earlier, seed):
+        env.reset(seed=earlier)
+        env.unwrapped.np_random = np.random.default_rng(seed)
+        env.reset()
+        return steps_from_here(env)
+
+    env = make(name)
+    np.testing.assert_array_equal(episode(1, seed=7), episode(2, seed=7))
+    assert not np.array_equal(episode(1, seed=7), episode(1, seed=8))
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_a_copy_goes_on_with_the_same_steps(name, vector):
+    env = mtil_envs.make_vec(name, variant=[1, 2]) if vector else make(name, variant=1, render_mode="rgb_array")
+    env.reset(seed=0)
+    steps_from_here(env, 40)
+    frame = None if vector else env.render()
+    twin = copy.deepcopy(env)
+    if not vector:
+        np.testing.assert_array_equal(twin.render(), frame)
+    np.testing.assert_array_equal(steps_from_here(twin), steps_from_here(env))
+    np.testing.assert_array_equal(twin.reset()[0], env.reset()[0])
+    for each in (env, twin):
+        each.close()
+
+
+def test_dt_is_the_time_that_a_step_takes(name):
+    env = make(name).unwrapped
+    env.reset(seed=0)
+    if hasattr(env, "physics"):
+        before = env.physics.time()
+        steps_from_here(env, 1)
+        assert env.dt == pytest.approx(env.physics.time() - before)
+    else:
+        assert env.dt == (1 if name == "FrozenLake" else gym.make("Pendulum-v1").unwrapped.dt)
+    assert mtil_envs.make_vec(name, 2).get_attr("dt") == (env.dt, env.dt)
+
+
+BROKEN_GRAPHICS = """
+import gymnasium as gym, mtil_envs
+env = gym.make("mtil/CartpoleSwingup-v0", render_mode="rgb_array")
+env.reset()
+print("stepped", env.step([0.0])[2])
+env.render()
+"""
+
+
+@pytest.mark.parametrize("variables", [{"MUJOCO_GL": "cgl"}, {"MUJOCO_GL": "egl", "PYOPENGL_PLATFORM": "osmesa"}])
+def test_only_rendering_fails_for_a_backend_that_does_not_work(variables):
+    run = subprocess.run(
+        [sys.executable, "-c", BROKEN_GRAPHICS], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert "stepped False" in run.stdout, run.stderr
+    assert f"RuntimeError: cannot render: no OpenGL context with MUJOCO_GL='{variables['MUJOCO_GL']}'" in run.stderr
+
+
+FORKED = """
+import gymnasium as gym, mtil_envs
+make = lambda: gym.make("mtil/CartpoleSwingup-v0", render_mode="rgb_array")
+env = make()
+env.reset()
+env.render()
+for context in ("spawn", "fork"):
+    envs = gym.vector.AsyncVectorEnv([lambda: __import__("mtil_envs") and make()], context=context)
+    envs.reset()
+    print(context, envs.call("render")[0].shape, flush=True)
+"""
+
+
+@pytest.mark.newest_only
+def test_an_async_vector_renders_when_spawned_and_says_so_when_forked():
+    run = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, text=True, timeout=120)
+    assert "spawn (240, 320, 3)" in run.stdout
+    assert 'give AsyncVectorEnv context="spawn"' in run.stderr

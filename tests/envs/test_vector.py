@@ -51,3 +51,69 @@ def test_gymnasiums_make_vec_gives_the_variant(env_id):
 def test_the_mode_that_drops_the_variant_is_refused():
     with pytest.raises(gym.error.Error, match="vector entry point"):
         gym.make_vec("mtil/CheetahRun-v0", 2, vectorization_mode="custom", variant=3)
+
+
+@pytest.mark.parametrize("env_id", mtil_envs.ENV_IDS)
+def test_each_episode_draws_a_variant_and_the_fast_path_draws_the_same(env_id):
+    setting = {"variants": [None, 3, 41], "observe_params": True, "max_episode_steps": 3}
+    fast, slow = (
+        mtil_envs.make_vec(env_id, 2, **setting),
+        gym.vector.SyncVectorEnv([lambda: gym.make(env_id, **setting)] * 2),
+    )
+    params = {k: list(gym.make(env_id, variant=None if k < 0 else k).unwrapped.params.values()) for k in (-1, 3, 41)}
+    assert fast.observation_space == slow.observation_space
+    np.testing.assert_equal(fast.reset(seed=0), slow.reset(seed=0))
+    drawn = set()
+    for _ in range(16):
+        actions = fast.action_space.sample()
+        (observations, *_, info), expected = fast.step(actions), slow.step(actions)
+        np.testing.assert_array_equal(observations, expected[0])
+        assert observations in fast.observation_space
+        assert (info.keys(), info["variant"].tolist()) == (expected[4].keys(), expected[4]["variant"].tolist())
+        np.testing.assert_allclose(observations[:, -len(params[3]) :], [params[k] for k in info["variant"]], rtol=1e-6)
+        drawn |= set(info["variant"])
+    assert drawn == {-1, 3, 41}
+
+
+def test_a_split_names_its_variants():
+    env = gym.make("mtil/Pendulum-v0", variants="validation")
+    assert {env.reset(seed=seed)[1]["variant"] for seed in range(60)} == set(range(24, 30))
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"variants": "train"}, "one of .'source'"),
+        ({"variants": []}, "a list of variants"),
+        ({"variants": [1, -1]}, "variant must be an integer"),
+        ({"variants": [1], "variant": 1}, "either variant"),
+        ({"observe_params": True}, "needs variants"),
+    ],
+)
+@pytest.mark.parametrize("make", [gym.make, mtil_envs.make_vec])
+def test_a_bad_pool_of_variants_is_named(make, setting, cause):
+    with pytest.raises(ValueError, match=cause):
+        make("mtil/Pendulum-v0", **setting)
+
+
+def test_attributes_come_by_slot_or_are_refused():
+    envs = mtil_envs.make_vec("Pendulum", variant=[None, 3])
+    assert envs.call("params") == envs.get_attr("params") == tuple(envs.params)
+    for use in (lambda: envs.call("render"), lambda: envs.set_attr("params", [{}, {}])):
+        with pytest.raises(AttributeError, match='vectorization_mode="sync"'):
+            use()
+
+
+@pytest.mark.parametrize("env_id", mtil_envs.ENV_IDS)
+def test_gymnasiums_vector_wrappers_do_on_the_fast_path_what_they_do_on_its_own_loop(env_id):
+    def results(envs):
+        wrappers = gym.wrappers.vector if GYMNASIUM_1 else gym.wrappers
+        envs = envs if GYMNASIUM_1 else gym.vector.VectorEnvWrapper(envs)
+        envs = wrappers.NormalizeReward(wrappers.NormalizeObservation(wrappers.RecordEpisodeStatistics(envs)))
+        envs.reset(seed=0)
+        envs.action_space.seed(0)
+        steps = [envs.step(envs.action_space.sample()) for _ in range(9)]
+        return np.concatenate([np.ravel(part) for step in steps for part in step[:4]] + [steps[3][4]["episode"]["r"]])
+
+    slow = gym.vector.SyncVectorEnv([lambda: gym.make(env_id, max_episode_steps=4)] * 2)
+    np.testing.assert_allclose(results(mtil_envs.make_vec(env_id, 2, max_episode_steps=4)), results(slow), atol=1e-5)
