@@ -6,7 +6,7 @@ _MODULES = {
     "cluster": ("distributed",),
     "experts": ("stable_baselines3", "filelock"),
     "imitation": ("imitation",),
-    "minari": ("minari", "h5py"),
+    "minari": ("minari",),
 }
 
 

@@ -19,15 +19,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, default=Path("prior.npz"), metavar="FILE", help="default: prior.npz")
     add("--method", type=str.lower, choices=METHODS, default=DEFAULT_METHOD, help="default: %(default)s")
     add("--actions", type=_actions, help="continuous, discrete, or how many discrete ones (default: from the data)")
+    add("--observation-keys", nargs="+", default=(), metavar="NAME", help="a CSV's columns, or robomimic's keys")
+    add("--action-columns", nargs="+", default=(), metavar="NAME", help="a CSV's (default: those like action_0)")
     add("--updates", type=int, help="of pretraining (default: the method's own)")
     add("--seed", type=int, default=0, help="default: 0")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     options.check_output(arguments.out, arguments.sources)
-    settings = {name: getattr(arguments, name) for name in ("actions", "updates", "seed")}
+    settings = {
+        name: getattr(arguments, name) for name in ("actions", "observation_keys", "action_columns", "updates", "seed")
+    }
     prior = fit(arguments.sources, arguments.method, **settings)
     prior.save(arguments.out)
     for name, loss in zip(prior.source_names, prior.source_losses, strict=True):
         print(f"{name}: loss {loss:.4g}")
+    if keys := prior.naming.observation_keys:
+        print(f"The observation is {', '.join(keys)}")
     print(f"Wrote {arguments.out}, with actions in {prior.action_space}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from mtil_envs.storage import require_writable
 
 ID_HELP = "such as CheetahRun or mtil/CheetahRun-v0"
-DATA_HELP = "an .npz, a Minari data set's name or folder, or a folder of imitation's trajectories"
+DATA_HELP = "an .npz, HDF5 or CSV file, a Minari data set's name or folder, or a folder of imitation's trajectories"
 _LONGEST_RANGE = 10_000
 
 

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.methods.catalog import BASELINES, make_baseline
 from mtil_baselines.methods.embedding import conditioned
 from mtil_baselines.own_data import quality
+from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.sources import read_steps
 from mtil_baselines.own_data.tasks import Actions, as_demonstrations, read_tasks
 from mtil_baselines.paper import diversity
@@ -43,6 +44,7 @@ class Prior:
         source_names: Each source's file, or its position.
         source_losses: Of each source, under its own policy.
         source_states: Every eighth source observation.
+        naming: The sources' columns or keys, by which a target's file is then read.
     """
 
     method: str
@@ -51,6 +53,7 @@ class Prior:
     source_names: tuple[str, ...]
     source_losses: np.ndarray
     source_states: np.ndarray
+    naming: Naming = field(default_factory=Naming)
 
     def transfer(self, target: Any, *, updates: int = _BUDGET.updates, seed: int = 0) -> Policy:
         """A policy for the target. `updates` is the budget of MTBC's fresh head, unless that is solved outright.
@@ -86,11 +89,12 @@ class Prior:
     def save(self, path: PathLike) -> None:
         """Write an `.npz` that `load_prior` reads."""
         own = {name: getattr(self, name) for name in ("method", "source_names", "source_losses", "source_states")}
+        own |= {name: names for name, names in vars(self.naming).items() if names}
         write_atomically(Path(path), FORMAT.pack(own | self.network.arrays() | action_space_arrays(self.action_space)))
 
     def _read(self, target: Any) -> Demonstrations:
         return as_demonstrations(
-            read_steps(target, "the target"), self.source_states.shape[1], self.action_space, "the sources"
+            read_steps(target, "the target", self.naming), self.source_states.shape[1], self.action_space, "the sources"
         )
 
 
@@ -120,6 +124,8 @@ def fit(
     method: str = DEFAULT_METHOD,
     *,
     actions: Actions = None,
+    observation_keys: Sequence[str] = (),
+    action_columns: Sequence[str] = (),
     updates: int | None = None,
     seed: int = 0,
 ) -> Prior:
@@ -130,6 +136,8 @@ def fit(
             trajectories.
         method: A baseline that uses sources. A tuned one does not depend on the data's units and offsets.
         actions: "continuous", "discrete", or the number of discrete actions. The default is to tell from the data.
+        observation_keys: A CSV's columns, or robomimic's keys. The default is those like obs_0, or all flat ones.
+        action_columns: A CSV's. The default is those like action_0.
         updates: Of pretraining. The default is the method's own.
         seed: Of the initial weights and the batches.
 
@@ -141,13 +149,15 @@ def fit(
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
     baseline = make_baseline(method, pretrain_updates=updates)
-    names, data = read_tasks(sources, actions)
+    tasks, data = read_tasks(sources, actions, Naming.of(observation_keys, action_columns))
     network, space = baseline.pretrain(data, check_count("seed", seed)), data[0].action_space
     taken = [Policy(_source_network(network, index, task), space)(task.observations) for index, task in enumerate(data)]
     shown = np.concatenate([task.actions for task in data])
     _tell("Error on the sources", quality.errors(np.concatenate(taken), shown, shown))
     losses = np.array([_loss(method, network, index, task) for index, task in enumerate(data)])
-    return Prior(method, network, space, names, losses, diversity.thinned_states([task.observations for task in data]))
+    names, states = tuple(task.name for task in tasks), diversity.thinned_states([task.observations for task in data])
+    namings = [task.naming for task in tasks if task.naming != Naming()]
+    return Prior(method, network, space, names, losses, states, *namings[:1])
 
 
 def load_prior(path: PathLike) -> Prior:
@@ -156,4 +166,6 @@ def load_prior(path: PathLike) -> Prior:
     if (method := str(arrays["method"])) not in METHODS:
         raise ValueError(f"{path} is of the method {method!r}, which this mtil lacks: upgrade mtil")
     names, states = tuple(arrays["source_names"].tolist()), arrays["source_states"]
-    return Prior(method, Network.from_arrays(arrays), read_action_space(arrays), names, arrays["source_losses"], states)
+    naming = Naming.of(*(list(arrays.get(name, ())) for name in vars(Naming())))
+    space, losses = read_action_space(arrays), arrays["source_losses"]
+    return Prior(method, Network.from_arrays(arrays), space, names, losses, states, naming)

@@ -3,27 +3,33 @@
 import json
 import math
 import os
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines import extras
-from mtil_baselines.own_data.columns import NAMES, Steps, steps_of
+from mtil_baselines.own_data.columns import LAYOUTS, NAMES, Steps, check_size, errors_of, steps_of
+from mtil_baselines.own_data.csv_table import read_csv
+from mtil_baselines.own_data.hdf5 import read_hdf5
+from mtil_baselines.own_data.naming import Naming
 from mtil_envs.data import demos
 from mtil_envs.spec.actions import read_action_space
-from mtil_envs.storage import MAX_UNPACKED_BYTES, check_version, read_arrays
+from mtil_envs.storage import check_version, read_arrays
 
 _OUR_NAMES = ("format", "format_version", "action_count", "action_low", "action_high")
 
 
-def read_steps(source: Any, name: str) -> Steps:
+def read_steps(source: Any, name: str, naming: Naming | None = None) -> Steps:
     """`name` stands in errors for a source that is no path."""
     if isinstance(source, str | os.PathLike):
-        return _from_path(Path(source))
+        return _from_path(Path(source), naming or Naming())
     if isinstance(source, demos.Demonstrations):
         return steps_of(name, vars(source), source.action_space)
     if isinstance(source, Mapping):
@@ -54,9 +60,9 @@ def _is_wanted(key: object) -> bool:
     return str(key).strip().lower() in (*NAMES, *_OUR_NAMES)
 
 
-def _from_path(path: Path) -> Steps:
+def _from_path(path: Path, naming: Naming) -> Steps:
     if path.is_file():
-        return _from_npz(path)
+        return _from_file(path, naming)
     if (path / "dataset_info.json").is_file():
         return _from_imitation_folder(path)
     folders = [path / "data", path]
@@ -68,6 +74,20 @@ def _from_path(path: Path) -> Steps:
         if (folder / "metadata.json").is_file():
             return _from_minari_folder(str(path), folder)
     raise FileNotFoundError(f"{path} is no file, Minari data set or folder of imitation's trajectories")
+
+
+def _from_file(path: Path, naming: Naming) -> Steps:
+    with errors_of(str(path)), path.open("rb") as file:
+        if h5py.is_hdf5(path):
+            arrays, naming = read_hdf5(path, naming)
+        elif path.suffix.lower() in (".csv", ".tsv"):
+            check_size(path.stat().st_size)
+            arrays, naming = read_csv(path, naming)
+        elif path.suffix.lower() == ".npz" or file.read(1) in (b"P", pickle.PROTO):  # the next reader explains those
+            arrays = None
+        else:
+            raise ValueError(f"it has no layout that is known. {LAYOUTS}")
+    return _from_npz(path) if arrays is None else replace(steps_of(str(path), arrays), naming=naming)
 
 
 def _from_npz(path: Path) -> Steps:
@@ -94,8 +114,8 @@ def _from_episodes(name: str, episodes: Iterable[tuple[Any, Any]], action_space:
 
 
 def _check_size(name: str, size: int) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise ValueError(f"{name}: it takes more than {MAX_UNPACKED_BYTES >> 20} MiB")
+    with errors_of(name):
+        check_size(size)
 
 
 def _folder_size(folder: Path) -> int:

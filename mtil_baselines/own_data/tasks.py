@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.own_data.columns import MAX_WIDTH, Steps
+from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.sources import read_steps
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.spec.actions import ActionSpace
@@ -16,14 +17,20 @@ from mtil_envs.spec.family import check_count
 Actions = Literal["continuous", "discrete"] | int | None  # a number is that many discrete actions
 
 
-def read_tasks(sources: Sequence[Any], actions: Actions) -> tuple[tuple[str, ...], list[Demonstrations]]:
-    """Their names, and their steps."""
+def read_tasks(
+    sources: Sequence[Any], actions: Actions, naming: Naming | None = None
+) -> tuple[list[Steps], list[Demonstrations]]:
+    """Each as it was read, and in the common spaces."""
     if isinstance(sources, str | os.PathLike) or not isinstance(sources, Sequence) or not sources:
         raise ValueError("sources must be a list with one entry per task")
-    tasks = [read_steps(source, f"source {index}") for index, source in enumerate(sources)]
+    tasks = [read_steps(source, f"source {index}", naming) for index, source in enumerate(sources)]
     space, first = common_action_space(tasks, actions), tasks[0]
     data = [as_demonstrations(task, first.observations.shape[1], space, first.name) for task in tasks]
-    return tuple(task.name for task in tasks), data
+    named = [task for task in tasks if task.naming != Naming()]
+    for task in named:
+        if task.naming.observation_keys != named[0].naming.observation_keys:
+            raise ValueError(f"{task.name} and {named[0].name} name their observations differently")
+    return tasks, data
 
 
 def common_action_space(tasks: Sequence[Steps], actions: Actions) -> ActionSpace:

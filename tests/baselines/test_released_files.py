@@ -4,6 +4,7 @@ They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, and
 experts stand for a folder of experts.
 """
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from mtil_baselines import load_prior
+from mtil_baselines.runner.folders import read_folders
 from mtil_envs import load_demonstrations, load_policy
 
 FORMAT_1 = Path(__file__).parents[1] / "released" / "format-1"
@@ -37,3 +39,10 @@ def test_a_folder_of_results_gives_the_scores_that_its_run_wrote(mtil):
     assert mtil("report --out report", FORMAT_1 / "results") == 0
     released = pd.read_csv(FORMAT_1 / "results" / "scores.csv")
     pd.testing.assert_frame_equal(pd.read_csv("report/scores.csv")[released.columns], released)
+
+
+def test_the_files_that_macos_leaves_in_a_folder_are_passed_over(tmp_path):
+    folder = Path(shutil.copytree(FORMAT_1 / "results", tmp_path / "results"))
+    for path in list(folder.rglob("*.json")):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
+    assert len(read_folders([folder]).tables["main"]) == 8
