@@ -20,6 +20,7 @@ from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.select_sources import SelectSources
 from mtil_baselines.own_data.networks import train_network
 from mtil_baselines.own_data.prior import Prior, fit, load_prior
+from mtil_envs import __version__ as __version__
 
 if TYPE_CHECKING:
     from mtil_baselines.learners.imitation_bc import MTBC, to_trajectories

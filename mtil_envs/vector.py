@@ -97,7 +97,7 @@ class BatchedEnv(gym.vector.VectorEnv):
         """What each slot would have as a single environment."""
         if name == "params":
             return tuple(self.params)
-        shared = {"dt": self.dt, "render_mode": None, "spec": self.spec}
+        shared: dict[str, Any] = {"dt": self.dt, "render_mode": None, "spec": self.spec}
         shared |= {"observation_space": self.single_observation_space, "action_space": self.single_action_space}
         if name not in shared:
             raise AttributeError(f"the fast path has params, {', '.join(shared)}; for {name!r}, {_USE_SYNC}")

@@ -5,7 +5,10 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+import mujoco
+
 from mtil_baselines.cli import demos, diversity, experts, fit, listing, report, run, transfer, video
+from mtil_envs import __version__
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -14,6 +17,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("mtil", description="A benchmark for multitask imitation learning.")
+    parser.add_argument("--version", action="version", version=f"mtil {__version__}, MuJoCo {mujoco.__version__}")
     commands = parser.add_subparsers(required=True, metavar="command")
     for module in (run, report, listing, experts, demos, video, fit, transfer, diversity):
         command = commands.add_parser(module.NAME, help=module.__doc__, description=module.__doc__)

@@ -14,7 +14,7 @@ from mtil_envs.spec.actions import ActionSpace, check_actions
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One task's examples, checked against the spaces. Make it with `checked_task`."""
+    """One task's examples, checked against the spaces. Discrete actions count from 0. Make it with `checked_task`."""
 
     observations: np.ndarray
     actions: np.ndarray
@@ -31,7 +31,10 @@ def checked_task(
     if not np.isfinite(inputs).all():
         raise ValueError("observations must be finite, got NaN or infinity")
     targets = check_actions(actions, action_space, (len(inputs),))
-    return Task(inputs, targets if isinstance(action_space, spaces.Discrete) else targets.astype(np.float32))
+    return Task(
+        inputs,
+        targets - action_space.start if isinstance(action_space, spaces.Discrete) else targets.astype(np.float32),
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,15 @@ from mtil_envs.experts.network import Network
 from mtil_envs.spec.actions import ActionSpace
 
 _ITERATIONS = 200
+_OUTPUTS_AT_ONCE = 2**22
 
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # of the outputs, with its gradient in them
+Loss = Callable[[np.ndarray, slice], tuple[float, np.ndarray]]  # of those rows' outputs, with its gradient in them
+
+
+def stretches(rows: int, network: Network) -> list[slice]:
+    """With thousands of actions, the outputs of all rows at once would not fit in memory."""
+    size = max(1, _OUTPUTS_AT_ONCE // network.head_b.shape[1])
+    return [slice(first, first + size) for first in range(0, rows, size)]
 
 
 def solved_head(network: Network, task: Task, space: ActionSpace, learner: Learner, pull: float) -> Network:
@@ -28,8 +35,10 @@ def solved_head(network: Network, task: Task, space: ActionSpace, learner: Learn
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         change = basis @ point.reshape(mean.shape)
-        loss, errors = loss_of(features @ (mean + unit * change))
-        gradient = unit * (features.T @ errors) + 2 * pull * change
+        loss, gradient = 0.0, 2 * pull * change
+        for rows in stretches(len(features), network):
+            part, errors = loss_of(features[rows] @ (mean + unit * change), rows)
+            loss, gradient = loss + part, gradient + unit * (features[rows].T @ errors)
         return float(loss + pull * change.ravel() @ change.ravel()), (basis.T @ gradient).ravel()
 
     best = minimize(objective, np.zeros(mean.size), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
@@ -41,14 +50,14 @@ def summed_loss(actions: np.ndarray, space: ActionSpace, learner: Learner) -> Lo
     """The learner's cross-entropy or squared error, summed over samples and dimensions."""
     unit, bounds = _action_unit(actions, learner), saturation_bounds(space, learner)
 
-    def squared_error(outputs: np.ndarray) -> tuple[float, np.ndarray]:
-        errors = (outputs - actions) / unit
+    def squared_error(outputs: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
+        errors = (outputs - actions[rows]) / unit
         if bounds is not None:
-            errors[np.where(errors > 0, actions >= bounds[1], actions <= bounds[0])] = 0
+            errors[np.where(errors > 0, actions[rows] >= bounds[1], actions[rows] <= bounds[0])] = 0
         return np.square(errors).sum(), 2 * errors / unit
 
-    def cross_entropy(outputs: np.ndarray) -> tuple[float, np.ndarray]:
-        log_probabilities, taken = log_softmax(outputs, axis=1), (np.arange(len(actions)), actions)
+    def cross_entropy(outputs: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
+        log_probabilities, taken = log_softmax(outputs, axis=1), (np.arange(len(outputs)), actions[rows])
         errors = np.exp(log_probabilities)
         errors[taken] -= 1
         return -log_probabilities[taken].sum(), errors
@@ -69,6 +78,13 @@ def mean_loss(outputs: np.ndarray, actions: np.ndarray, bounds: np.ndarray | Non
     if actions.dtype.kind in "iu":
         return float(-log_softmax(outputs, axis=1)[np.arange(len(actions)), actions].mean())
     return float(np.square(outputs - actions).mean())
+
+
+def task_loss(network: Network, task: Task, bounds: np.ndarray | None) -> float:
+    """The `mean_loss` of the network's first head."""
+    parts = [(task.observations[rows], task.actions[rows]) for rows in stretches(len(task.actions), network)]
+    losses = [mean_loss(network.outputs(observations), actions, bounds) for observations, actions in parts]
+    return float(np.average(losses, weights=[len(actions) for _, actions in parts]))
 
 
 def with_ones(features: np.ndarray) -> np.ndarray:

@@ -22,7 +22,6 @@ from mtil_envs.experts.policy import Policy
 from mtil_envs.spec.actions import ActionSpace
 
 UPDATES_PER_EPOCH = 100  # Table 5
-_LARGEST = 1e30
 
 
 def to_trajectories(demonstrations: Demonstrations) -> list[types.Trajectory]:
@@ -60,7 +59,9 @@ def stock_bc(data: Demonstrations) -> BC:
 def _tasks(demonstrations: Any, observation_space: spaces.Box, action_space: ActionSpace) -> list[Task]:
     if isinstance(demonstrations, types.TransitionsMinimal):
         return [checked_task(demonstrations.obs, demonstrations.acts, observation_space, action_space)]
-    if isinstance(demonstrations, Demonstrations | Task):
+    if isinstance(demonstrations, Task):
+        return [demonstrations]
+    if isinstance(demonstrations, Demonstrations):
         return [checked_task(demonstrations.observations, demonstrations.actions, observation_space, action_space)]
     if isinstance(demonstrations, types.Trajectory):
         demonstrations = [demonstrations]
@@ -189,12 +190,9 @@ class MTBC(BC):
 
 
 def train(fit: Fit) -> Network:
-    action_space = fit.action_space
-    if isinstance(action_space, spaces.Box):  # the actions are checked already, and may be in other units
-        action_space = spaces.Box(-_LARGEST, _LARGEST, action_space.shape)
     bc = MTBC(
         observation_space=spaces.Box(-np.inf, np.inf, (len(fit.start.w1),)),
-        action_space=action_space,
+        action_space=fit.action_space,
         demonstrations=fit.tasks,
         rng=np.random.default_rng(fit.batch_seed),
         batch_size=fit.batch_size,

@@ -39,7 +39,8 @@ class MultiHeadPolicy(BasePolicy):
     def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
         head_w, head_b = self.weights["head_w"][self.task], self.weights["head_b"][self.task]
         outputs = self.features(observation.float()) @ head_w + head_b
-        return outputs.argmax(dim=1) if isinstance(self.action_space, spaces.Discrete) else outputs
+        space = self.action_space
+        return outputs.argmax(dim=1) + int(space.start) if isinstance(space, spaces.Discrete) else outputs
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         raise NotImplementedError("Stable-Baselines3 would save a pickle: use MTBC.to_policy().save(path)")

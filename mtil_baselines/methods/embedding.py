@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from scipy.optimize import minimize
 
-from mtil_baselines.learners.heads import solved_head, summed_loss
+from mtil_baselines.learners.heads import solved_head, stretches, summed_loss
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import fold_normalizer, mean_and_scale
 from mtil_baselines.learners.trainers import fit_network, task_of
@@ -55,13 +55,16 @@ def infer_embedding(prior: Network, target: Demonstrations, spread: float, learn
     mean = embeddings.mean(axis=0)
     directions = (embeddings - mean) * math.sqrt(spread)
     sums = target.observations.astype(float) @ w1 + prior.b1 + mean
-    loss_of = summed_loss(target.actions, target.action_space, learner)
+    loss_of = summed_loss(task_of(target).actions, target.action_space, learner)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         hidden = np.tanh(sums + weights @ directions)
         features = np.tanh(hidden @ prior.w2 + prior.b2)
-        loss, errors = loss_of(features @ prior.head_w[0] + prior.head_b[0])
-        errors = (errors @ prior.head_w[0].T * (1 - features**2)) @ prior.w2.T * (1 - hidden**2)
+        loss, errors = 0.0, np.empty_like(features)
+        for rows in stretches(len(features), prior):
+            part, output_errors = loss_of(features[rows] @ prior.head_w[0] + prior.head_b[0], rows)
+            loss, errors[rows] = loss + part, output_errors @ prior.head_w[0].T
+        errors = (errors * (1 - features**2)) @ prior.w2.T * (1 - hidden**2)
         return loss + weights @ weights, directions @ errors.sum(axis=0) + 2 * weights
 
     best = minimize(objective, np.zeros(len(embeddings)), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})

@@ -40,7 +40,7 @@ def train_network(
     """
     if not isinstance(learner, Learner):
         raise ValueError(f"learner must be a Learner, such as TUNED_LEARNER; got {learner!r}")
-    _, data = read_tasks(tasks, actions)
+    *_, data = read_tasks(tasks, actions)
     if freeze_encoder and (start is None or len(data) > 1):
         raise ValueError("freeze_encoder needs a network as start=, and one task")
     updates, seed = check_count("updates", updates, minimum=1), check_count("seed", seed)

@@ -12,7 +12,8 @@ import numpy as np
 from mtil_baselines.benchmark.method import needs_sources
 from mtil_baselines.benchmark.protocol import PRESETS
 from mtil_baselines.learners.fit import saturation_bounds
-from mtil_baselines.learners.heads import mean_loss
+from mtil_baselines.learners.heads import stretches, task_loss
+from mtil_baselines.learners.trainers import task_of
 from mtil_baselines.methods.catalog import BASELINES, make_baseline
 from mtil_baselines.methods.embedding import conditioned
 from mtil_baselines.own_data import quality
@@ -65,10 +66,9 @@ class Prior:
         data, seed = self._read(target), check_count("seed", seed)
         if parts := quality.split(data):
             seen, held = parts
-            taken = method.adapt(self.network, seen, seed)(held.observations)
+            taken = _taken(method.adapt(self.network, seen, seed).network, held)
             _tell("Held-out error", quality.errors(taken, held.actions, seen.actions))
-        policy: Policy = method.adapt(self.network, data, seed)
-        return policy
+        return Policy(method.adapt(self.network, data, seed).network, self.action_space)
 
     def diversity(self, target: Any) -> dict[str, Any]:
         """The estimates that need demonstrations alone, where higher is better.
@@ -108,7 +108,12 @@ def _source_network(network: Network, source: int, data: Demonstrations) -> Netw
 
 def _loss(method: str, network: Network, source: int, data: Demonstrations) -> float:
     bounds = saturation_bounds(data.action_space, BASELINES[method].learner)
-    return mean_loss(_source_network(network, source, data).outputs(data.observations), data.actions, bounds)
+    return task_loss(_source_network(network, source, data), task_of(data), bounds)
+
+
+def _taken(network: Network, data: Demonstrations) -> np.ndarray:
+    policy = Policy(network, data.action_space)
+    return np.concatenate([policy(data.observations[rows]) for rows in stretches(len(data), network)])
 
 
 def _tell(what: str, errors: quality.Errors) -> None:
@@ -149,9 +154,9 @@ def fit(
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
     baseline = make_baseline(method, pretrain_updates=updates)
-    tasks, data = read_tasks(sources, actions, Naming.of(observation_keys, action_columns))
-    network, space = baseline.pretrain(data, check_count("seed", seed)), data[0].action_space
-    taken = [Policy(_source_network(network, index, task), space)(task.observations) for index, task in enumerate(data)]
+    tasks, space, data = read_tasks(sources, actions, Naming.of(observation_keys, action_columns))
+    network = baseline.pretrain(data, check_count("seed", seed))
+    taken = [_taken(_source_network(network, index, task), task) for index, task in enumerate(data)]
     shown = np.concatenate([task.actions for task in data])
     _tell("Error on the sources", quality.errors(np.concatenate(taken), shown, shown))
     losses = np.array([_loss(method, network, index, task) for index, task in enumerate(data)])

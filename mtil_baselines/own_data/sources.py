@@ -23,7 +23,7 @@ from mtil_envs.data import demos
 from mtil_envs.spec.actions import read_action_space
 from mtil_envs.storage import check_version, read_arrays
 
-_OUR_NAMES = ("format", "format_version", "action_count", "action_low", "action_high")
+_OUR_NAMES = ("format", "format_version", "action_count", "action_range", "action_low", "action_high")
 
 
 def read_steps(source: Any, name: str, naming: Naming | None = None) -> Steps:

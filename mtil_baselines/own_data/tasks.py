@@ -19,8 +19,8 @@ Actions = Literal["continuous", "discrete"] | int | None  # a number is that man
 
 def read_tasks(
     sources: Sequence[Any], actions: Actions, naming: Naming | None = None
-) -> tuple[list[Steps], list[Demonstrations]]:
-    """Each as it was read, and in the common spaces."""
+) -> tuple[list[Steps], ActionSpace, list[Demonstrations]]:
+    """Each as it was read, their action space, and each as demonstrations."""
     if isinstance(sources, str | os.PathLike) or not isinstance(sources, Sequence) or not sources:
         raise ValueError("sources must be a list with one entry per task")
     tasks = [read_steps(source, f"source {index}", naming) for index, source in enumerate(sources)]
@@ -30,7 +30,7 @@ def read_tasks(
     for task in named:
         if task.naming.observation_keys != named[0].naming.observation_keys:
             raise ValueError(f"{task.name} and {named[0].name} name their observations differently")
-    return tasks, data
+    return tasks, space, data
 
 
 def common_action_space(tasks: Sequence[Steps], actions: Actions) -> ActionSpace:
@@ -45,7 +45,7 @@ def common_action_space(tasks: Sequence[Steps], actions: Actions) -> ActionSpace
             )
     space = stated[0].action_space if stated else None
     if isinstance(space, spaces.Discrete) and actions != "continuous":
-        return _discrete(int(space.n))
+        return _discrete(int(space.n), int(space.start))
     if isinstance(space, spaces.Box) and actions != "discrete":
         return space
     whole = all(map(_could_be_discrete, tasks))
@@ -59,18 +59,18 @@ def common_action_space(tasks: Sequence[Steps], actions: Actions) -> ActionSpace
     return spaces.Box(-np.inf, np.inf, tasks[0].actions.shape[1:], np.float32)
 
 
-def _discrete(count: int) -> spaces.Discrete:
+def _discrete(count: int, start: int = 0) -> spaces.Discrete:
     if count > MAX_WIDTH:
         raise ValueError(f"there can be at most {MAX_WIDTH} discrete actions, got {count}")
-    return spaces.Discrete(count)
+    return spaces.Discrete(count, start=start)
 
 
-def _could_be_discrete(task: Steps) -> bool:
-    return task.actions.shape[1] == 1 and task.actions.min() >= 0 and not (task.actions % 1).any()
+def _could_be_discrete(task: Steps, start: int = 0) -> bool:
+    return task.actions.shape[1] == 1 and task.actions.min() >= start and not (task.actions % 1).any()
 
 
 def as_demonstrations(task: Steps, inputs: int, space: ActionSpace, other: str) -> Demonstrations:
-    """`other` names where the two expected shapes come from."""
+    """`other` names where the two expected shapes come from. Discrete actions come out counted from 0."""
     if task.observations.shape[1] != inputs:
         raise ValueError(
             f"{task.name} has observations of {task.observations.shape[1]} numbers, and {other} of {inputs}"
@@ -80,14 +80,14 @@ def as_demonstrations(task: Steps, inputs: int, space: ActionSpace, other: str) 
         if task.actions.shape[1:] != space.shape:
             raise ValueError(f"{task.name} has actions of shape {task.actions.shape[1:]}, and {other} of {space.shape}")
         actions = np.clip(task.actions.astype(np.float32), space.low, space.high)
-    elif not _could_be_discrete(task):
-        raise ValueError(f"{task.name}: discrete actions must be one column of whole numbers from 0")
-    elif task.actions.max() >= space.n:
+    elif not _could_be_discrete(task, int(space.start)):
+        raise ValueError(f"{task.name}: discrete actions must be one column of whole numbers from {space.start}")
+    elif task.actions.max() >= space.start + space.n:
         raise ValueError(
             f"{task.name} has the action {task.actions.max():g}, past the {space.n} in use: fit with --actions COUNT"
         )
     else:
-        actions = task.actions[:, 0].astype(np.int64)
+        actions, space = task.actions[:, 0].astype(np.int64) - space.start, spaces.Discrete(int(space.n))
     observation_space = spaces.Box(-np.inf, np.inf, (inputs,), np.float32)
     # No baseline reads the final observations, and many files have none.
     finals = task.observations[task.episode_ends - 1]

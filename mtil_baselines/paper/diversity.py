@@ -9,7 +9,7 @@ from scipy.special import log_softmax, logsumexp
 
 from mtil_baselines.learners.heads import regression_targets, with_ones
 
-_RIDGE, _FOLDS = 1e-3, 5
+_RIDGE, _FOLDS, _CLASSES = 1e-3, 5, 64
 _SOURCE_STRIDE, _TARGET_STATES = 8, 500
 
 
@@ -56,13 +56,21 @@ def ridge_fit(features: np.ndarray, actions: np.ndarray) -> float:
     """
     if len(features) < _FOLDS:
         return float("nan")
-    x, y = with_ones(features), regression_targets(actions, int(actions.max()) + 1)
+    x = with_ones(features)
+    if actions.ndim > 1:
+        return -_held_out_squares(x, actions) / actions.size
+    count = int(actions.max()) + 1  # the one-hots of thousands of actions would not fit in memory at once
+    blocks = (regression_targets(actions - first, min(_CLASSES, count - first)) for first in range(0, count, _CLASSES))
+    return -sum(_held_out_squares(x, y) for y in blocks) / actions.size
+
+
+def _held_out_squares(x: np.ndarray, y: np.ndarray) -> float:
     gram, cross, squares = x.T @ x, x.T @ y, 0.0
     for held_x, held_y in zip(np.array_split(x, _FOLDS), np.array_split(y, _FOLDS), strict=True):
         penalty = _RIDGE * (len(x) - len(held_x)) * np.eye(len(gram))
         head = np.linalg.solve(gram - held_x.T @ held_x + penalty, cross - held_x.T @ held_y)
         squares += np.square(held_x @ head - held_y).sum()
-    return -float(squares) / actions.size
+    return float(squares)
 
 
 def thinned_states(sources: Sequence[np.ndarray]) -> np.ndarray:

@@ -6,8 +6,9 @@ import io
 import random
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib.machinery import PathFinder
 from types import BuiltinMethodType, CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -84,7 +85,8 @@ def seeded(seed: int) -> Iterator[None]:
     """With seeded global generators, and on one thread since more would round differently."""
     with ExitStack() as undo:
 
-        def prepare(torch: Any) -> None:
+        def prepare(torch: Any, load: Callable[[Any], None] = lambda _: None) -> None:
+            load(torch)
             torch.manual_seed(seed)
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
@@ -93,8 +95,7 @@ def seeded(seed: int) -> Iterator[None]:
             """So that a torch that is imported on the way is prepared too."""
             spec: Any = PathFinder.find_spec(name) if name == "torch" else None
             if spec:
-                load = spec.loader.exec_module
-                spec.loader.exec_module = lambda module: load(module) or prepare(module)
+                spec.loader.exec_module = partial(prepare, load=spec.loader.exec_module)
             return spec
 
         random.seed(seed)

@@ -42,7 +42,7 @@ class Policy:
             return self.predict(observations, *recurrent)
         outputs = self.outputs(observations)
         if isinstance(self.action_space, spaces.Discrete):
-            return outputs.argmax(axis=-1)
+            return outputs.argmax(axis=-1) + self.action_space.start
         return np.clip(outputs, self.action_space.low, self.action_space.high)
 
     def predict(

@@ -15,7 +15,7 @@ NOMINAL = -1  # in `info`, which Gymnasium keeps as arrays of numbers
 
 def draw_episode(rng: np.random.Generator, pool: Sequence[int | None]) -> tuple[int | None, int]:
     """Its variant, and the seed of its start state."""
-    return pool[rng.integers(len(pool))], int(rng.integers(2**32))
+    return pool[int(rng.integers(len(pool)))], int(rng.integers(2**32))
 
 
 def space_with_params(family: Family) -> spaces.Box:

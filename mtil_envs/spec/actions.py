@@ -23,20 +23,25 @@ def check_actions(actions: ArrayLike, space: ActionSpace, batch_shape: tuple[int
         return np.minimum(np.maximum(array, space.low), space.high)
     if array.dtype.kind == "f":
         raise ValueError(f"a discrete action must be an integer, got {array.dtype}")
-    outside = (array < 0) | (array >= space.n)
+    first, last = space.start, space.start + space.n - 1
+    outside = (array < first) | (array > last)
     if outside.any():
-        raise ValueError(f"a discrete action must lie in 0 to {space.n - 1}, got {array[outside][0]}")
+        raise ValueError(f"a discrete action must lie in {first} to {last}, got {array[outside][0]}")
     return array.astype(np.int64, copy=False)
 
 
 def action_space_arrays(space: ActionSpace) -> dict[str, ArrayLike]:
     """The space as it is stored in a file."""
     if isinstance(space, spaces.Discrete):
-        return {"action_count": space.n}
+        # Another name, so that a reader that knows of no start refuses the file.
+        return {"action_range": [space.start, space.n]} if space.start else {"action_count": space.n}
     return {"action_low": space.low, "action_high": space.high}
 
 
 def read_action_space(arrays: Mapping[str, np.ndarray]) -> ActionSpace:
+    if "action_range" in arrays:
+        start, count = arrays["action_range"].tolist()
+        return spaces.Discrete(count, start=start)
     if "action_count" in arrays:
         return spaces.Discrete(int(arrays["action_count"]))
     return spaces.Box(arrays["action_low"], arrays["action_high"], dtype=np.float32)

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import gymnasium as gym
@@ -152,3 +153,8 @@ def test_video_records_an_expert_or_a_saved_policy(mtil, capsys):
         assert (video.n_frames, video.info["duration"]) == (10, 50)
     assert mtil("video CheetahRun --policy policy.npz") == 1
     assert "the policy acts in" in capsys.readouterr().err
+
+
+def test_the_version_is_the_installed_one(mtil, capsys):
+    assert mtil("--version") == 0
+    assert capsys.readouterr().out == f"mtil {version('mtil')}, MuJoCo {version('mujoco')}\n"

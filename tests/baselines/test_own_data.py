@@ -15,8 +15,10 @@ from hypothesis import strategies as st
 
 import mtil_baselines
 import mtil_envs
+from mtil_baselines.learners import heads
 from mtil_baselines.own_data.prior import METHODS
 from mtil_baselines.own_data.sources import read_steps
+from mtil_baselines.paper import diversity
 from mtil_envs import storage
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import episode_returns, start_seeds
@@ -297,3 +299,25 @@ def test_a_loss_that_becomes_nan_is_an_error(mtil, capsys):
     assert mtil("fit huge.npz --method mtbc --actions continuous --updates 50") == 1
     assert "the loss became NaN" in capsys.readouterr().err
     assert not Path("prior.npz").exists()
+
+
+@pytest.mark.parametrize("method", ["mtbc-tuned", "embedding", "nearest"])
+def test_many_actions_are_taken_in_stretches_of_rows_with_the_same_result(method, monkeypatch):
+    observations = task(1, 200)["observations"]
+    data = {"obs": observations, "acts": 70 * (observations > 0).sum(axis=1)}
+
+    def results():
+        prior = mtil_baselines.fit([data, data], method, updates=300)
+        estimates = prior.diversity(data)
+        return [*prior.source_losses, estimates["ridge_fit"]], prior.transfer(data)(observations)
+
+    figures, actions = results()
+    monkeypatch.setattr(heads, "_OUTPUTS_AT_ONCE", 141 * 30)
+    monkeypatch.setattr(diversity, "_CLASSES", 141)
+    outputs = mtil_envs.Network.outputs
+    monkeypatch.setattr(mtil_envs.Network, "outputs", lambda self, x: sizes.append(len(x)) or outputs(self, x))
+    sizes = []
+    again = results()
+    assert again[0] == pytest.approx(figures)
+    np.testing.assert_array_equal(again[1], actions)
+    assert max(sizes[:-1]) == 30

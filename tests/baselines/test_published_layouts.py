@@ -6,10 +6,11 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium import spaces
 
 from mtil_baselines import fit, load_prior
 from mtil_baselines.own_data.sources import read_steps
-from mtil_envs import storage
+from mtil_envs import load_policy, storage
 
 pytestmark = pytest.mark.usefixtures("mtil")
 ENDS = np.arange(1, 13).cumsum()  # twelve episodes, so that demo_10 must follow demo_9
@@ -114,3 +115,20 @@ def test_hdf5_that_is_strange_linked_cut_or_too_large_is_named(monkeypatch):
     for write in (d4rl, robomimic, csv):
         with pytest.raises(ValueError, match="it holds more than"):
             fit([write()])
+
+
+@pytest.mark.filterwarnings("ignore:.* is set to None", "ignore:env_spec is None")
+def test_a_minari_data_set_whose_actions_start_at_1(tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    gears = (OBS[:, :2] > 0).sum(axis=1)
+    flags = {"rewards": 0.0 * LAST, "terminations": LAST & False, "truncations": np.arange(len(OBS)) == len(OBS) - 1}
+    episode = minari.data_collector.EpisodeBuffer(observations=np.r_[OBS, OBS[:1]], actions=gears + 1, **flags)
+    both = {"observation_space": spaces.Box(-9, 9, (3,)), "action_space": spaces.Discrete(3, start=1)}
+    minari.create_dataset_from_buffers("lab/gears-v0", [episode], **both)
+
+    fit(["lab/gears-v0"], updates=200).save("prior.npz")
+    prior, clean = load_prior("prior.npz"), fit([{"obs": OBS, "acts": gears}], updates=200)
+    np.testing.assert_equal(prior.network.arrays(), clean.network.arrays())
+    prior.transfer({"obs": OBS, "acts": gears + 1}).save("policy.npz")
+    assert (load_policy("policy.npz")(OBS) == gears + 1).mean() > 0.95
