@@ -9,7 +9,7 @@ from mtil_baselines.paper.answers import answers_section
 from mtil_baselines.paper.main_grid import diversity_section, grid_section
 from mtil_baselines.paper.theory import theory_section
 from mtil_baselines.paper.view import EnvView
-from mtil_baselines.report.content import Section
+from mtil_baselines.report.content import Section, Table
 from mtil_envs.registry import ENV_IDS
 
 
@@ -25,5 +25,7 @@ def paper_sections(results: Results) -> list[Section]:
 
 
 def _of_the_tuned_learner(section: Section) -> Section:
-    items = [replace(item, name=item.name + TUNED) for item in section.items]
+    """Without the figures of single ids."""
+    kept = [item for item in section.items if isinstance(item, Table) or not item.folded]
+    items = [replace(item, name=item.name + TUNED) for item in kept]
     return replace(section, title=f"{section.title}, tuned", items=items)

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from tqdm import tqdm
 
 from mtil_baselines.benchmark.protocol import MAIN
 from mtil_baselines.benchmark.scores import Results, to_csv
@@ -29,8 +30,10 @@ def write_report(results: Results, out: Path, further: Sequence[Section] = ()) -
         for (experiment, env_id, method), (lacking, planned) in sorted(results.missing.items())
     ]
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    items = [item for section in sections for item in section.items]
+    written = iter([_write(item, out) for item in tqdm(items, "Figures and tables", leave=False)])
     html = templates.get_template("page.html").render(
-        sections=[(section, [_write(item, out) for item in section.items]) for section in sections if section.items],
+        sections=[(section, [next(written) for _ in section.items]) for section in sections if section.items],
         missing=missing,
         notes=results.notes,
     )

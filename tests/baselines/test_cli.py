@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -40,6 +41,7 @@ def test_the_script_shows_transfer_on_the_cheetah():
 def test_scores_do_not_depend_on_the_workers_and_earlier_ones_are_kept(mtil):
     assert mtil(f"run {SMALL} --workers 1") == 0
     first = Path("results/scores.csv").read_bytes()
+    shutil.rmtree("results/units")  # or nothing would be computed
     assert mtil(f"run {SMALL} --workers 2") == 0
     assert [path.read_bytes() for path in Path("results").glob("*.csv")] == [first]
     assert mtil(f"run {SMALL} --workers 1 -M 50") == 0
