@@ -1,5 +1,6 @@
 """Where units run: in this process, in local worker processes, or on a Dask cluster."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -74,6 +75,8 @@ class Cluster:
         extras.require("cluster", "--scheduler")
         from distributed import Client
 
+        for name in ("distributed.client", "distributed.batched"):  # they log a lost scheduler with tracebacks
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

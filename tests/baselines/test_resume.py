@@ -132,7 +132,7 @@ def test_the_rule_holds_for_an_estimate(monkeypatch, capsys):
 
 def test_the_rule_holds_for_a_family(edit, monkeypatch):
     """It borrows the pendulum's experts, and has gravity where that has a motor."""
-    monkeypatch.setattr(registry, "OWN_DEFINITIONS", {})
+    monkeypatch.setitem(registry.OWN_DEFINITIONS, "mtil/Own-v0", registry.lookup("Pendulum"))
     monkeypatch.setitem(gym.registry, "mtil/Own-v0", gym.spec("mtil/Pendulum-v0"))  # so that it is removed afterwards
 
     def make(max_torque):
