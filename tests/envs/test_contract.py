@@ -190,7 +190,7 @@ def test_dt_is_the_time_that_a_step_takes(name):
 
 
 BROKEN_GRAPHICS = """
-import gymnasium as gym, mtil_envs
+import mtil_envs, gymnasium as gym
 env = gym.make("mtil/CartpoleSwingup-v0", render_mode="rgb_array")
 env.reset()
 print("stepped", env.step([0.0])[2])

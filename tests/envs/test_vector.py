@@ -104,11 +104,11 @@ def test_attributes_come_by_slot_or_are_refused():
             use()
 
 
+@pytest.mark.filterwarnings("ignore:.*to get variables from other wrappers")  # 0.29 warns of its own wrappers
 @pytest.mark.parametrize("env_id", mtil_envs.ENV_IDS)
 def test_gymnasiums_vector_wrappers_do_on_the_fast_path_what_they_do_on_its_own_loop(env_id):
     def results(envs):
         wrappers = gym.wrappers.vector if GYMNASIUM_1 else gym.wrappers
-        envs = envs if GYMNASIUM_1 else gym.vector.VectorEnvWrapper(envs)
         envs = wrappers.NormalizeReward(wrappers.NormalizeObservation(wrappers.RecordEpisodeStatistics(envs)))
         envs.reset(seed=0)
         envs.action_space.seed(0)
@@ -117,3 +117,10 @@ def test_gymnasiums_vector_wrappers_do_on_the_fast_path_what_they_do_on_its_own_
 
     slow = gym.vector.SyncVectorEnv([lambda: gym.make(env_id, max_episode_steps=4)] * 2)
     np.testing.assert_allclose(results(mtil_envs.make_vec(env_id, 2, max_episode_steps=4)), results(slow), atol=1e-5)
+
+
+@pytest.mark.skipif(GYMNASIUM_1, reason="only Gymnasium 0.29 steps in two halves")
+def test_a_wrapper_that_steps_in_two_halves_gets_the_same_steps():
+    plain, wrapped = mtil_envs.make_vec("Pendulum", 2), gym.vector.VectorEnvWrapper(mtil_envs.make_vec("Pendulum", 2))
+    np.testing.assert_equal(wrapped.reset(seed=0), plain.reset(seed=0))
+    np.testing.assert_equal(wrapped.step(np.ones((2, 1))), plain.step(np.ones((2, 1))))
