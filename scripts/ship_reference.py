@@ -11,7 +11,7 @@ import pandas as pd
 from mtil_baselines.benchmark import reference
 from mtil_baselines.benchmark.method import Method, configuration
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, PRESETS
-from mtil_baselines.benchmark.scores import FORMAT_VERSION, KEY, read_scores, scores_csv
+from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, FORMAT_VERSION, KEY, read_scores, scores_csv
 from mtil_baselines.methods.catalog import make_baselines
 from mtil_baselines.runner.folders import read_folders
 from mtil_baselines.runner.plan import Entry
@@ -53,6 +53,8 @@ def ship(experiment: str, env_id: str, scores: pd.DataFrame, all_runs: Sequence[
             place = {"processor": run["processor"], "numba_cpu_name": run["numba_cpu_name"], "libraries": libraries}
             machines.append({"experiment": experiment, "env": env_id, "method": name, **place})
 
+    # Folders that are read together share their columns, also those that only another id has.
+    scores = scores[[name for name in scores if name in (*COLUMNS, *ESTIMATES) or scores[name].notna().any()]]
     path = reference.reference_path(env_id, experiment)
     key = [column for column in (*KEY, "stride") if column in scores]
     merged = pd.concat([*([read_scores(path)] if path.exists() else []), scores]).drop_duplicates(key, keep="last")

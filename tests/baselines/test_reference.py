@@ -24,6 +24,7 @@ def test_every_baseline_has_its_scores_at_todays_settings(env_id):
     scores, size = reference_scores(env_id), lookup(env_id).dataset_size
     assert list(scores)[: len(COLUMNS) + len(ESTIMATES)] == [*COLUMNS, *ESTIMATES]
     assert not scores.duplicated(KEY).any()
+    assert scores.drop(columns=list(ESTIMATES)).notna().any().all()
     assert scores["normalized_return"].notna().all()
     assert set(zip(scores["method"], scores["settings"], strict=True)) == {
         (name, repr(make_baseline(name))) for name in BASELINES
