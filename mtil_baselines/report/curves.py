@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -49,7 +50,7 @@ def _draw(axes: Axes, panel: Panel, x: str, colours: Mapping[str, str]) -> None:
         _draw_line(axes, rows, x, "o-", colours[label], label)
     for (label, rows), solid in zip(panel.dashed.items(), panel.lines, strict=False):
         _draw_line(axes, rows, x, "^--", colours[solid], label)
-    for (label, rows), style in zip(panel.levels.items(), _LEVEL_STYLES, strict=False):
+    for (label, rows), style in zip(panel.levels.items(), cycle(_LEVEL_STYLES), strict=False):
         for level in rows.itertuples():
             axes.axhline(level.normalized_return, color="black", linestyle=style, linewidth=1.2, label=label)
             axes.axhspan(level.low, level.high, color="black", alpha=0.07, linewidth=0)
