@@ -43,7 +43,7 @@ def test_a_new_variant_is_a_target_for_the_shipped_sources(mtil):
     assert mtil("experts FrozenLake --variants 40 --out experts --workers 1") == 0
     assert mtil(f"run --env FrozenLake --experts experts --target-variants 40 -T 2 {SHORT}") == 0
     scores = pd.read_csv("results/scores.csv")
-    assert scores["target"].tolist() == [40, 40]
+    assert scores["target"].tolist() == [40] * 4  # BC and MTBC, with both learners
 
     expert = mtil_envs.load_expert("FrozenLake", 40, folder="experts")
     copier = SimpleNamespace(pretrain=lambda *_: None, adapt=lambda *_: expert)
