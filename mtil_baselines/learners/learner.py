@@ -75,6 +75,11 @@ class Learner:
         return min(sources, self.source_cap or sources)
 
 
+def check_learner(learner: object) -> None:
+    if not isinstance(learner, Learner):
+        raise ValueError(f"learner must be a Learner, such as TUNED_LEARNER; got {learner!r}")
+
+
 def check_amount(name: str, value: object, zero: bool = False) -> None:
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (real and (0 < value < math.inf or (zero and value == 0))):  # type: ignore[operator]

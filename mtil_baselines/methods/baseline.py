@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 
-from mtil_baselines.learners.learner import PAPER_LEARNER, Learner
+from mtil_baselines.learners.learner import PAPER_LEARNER, Learner, check_learner
 from mtil_baselines.learners.trainers import check_trainer
 from mtil_envs.spec.family import check_count
 
@@ -12,8 +12,7 @@ class Baseline:
     learner: Learner = field(default=PAPER_LEARNER, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.learner, Learner):
-            raise ValueError(f"learner must be a Learner, such as TUNED_LEARNER; got {self.learner!r}")
+        check_learner(self.learner)
         for name, value in vars(self).items():
             if name in ("pretrain_updates", "updates", "finetune_updates"):
                 check_count(name, value, minimum=1)

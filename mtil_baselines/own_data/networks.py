@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mtil_baselines.learners.learner import TUNED_LEARNER, Learner
+from mtil_baselines.learners.learner import TUNED_LEARNER, Learner, check_learner
 from mtil_baselines.learners.trainers import fit_network
 from mtil_baselines.own_data.tasks import Actions, read_tasks
 from mtil_envs.experts.network import Network
@@ -38,8 +38,7 @@ def train_network(
         ValueError: For a bad argument or task, which it names.
         RuntimeError: If the fit diverges.
     """
-    if not isinstance(learner, Learner):
-        raise ValueError(f"learner must be a Learner, such as TUNED_LEARNER; got {learner!r}")
+    check_learner(learner)
     *_, data = read_tasks(tasks, actions)
     if freeze_encoder and (start is None or len(data) > 1):
         raise ValueError("freeze_encoder needs a network as start=, and one task")

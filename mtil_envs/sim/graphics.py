@@ -3,7 +3,6 @@
 import importlib
 import os
 import warnings
-from unittest.mock import patch
 
 
 def load_mujoco() -> None:
@@ -13,5 +12,7 @@ def load_mujoco() -> None:
         try:
             importlib.import_module("dm_control.mujoco")
         except Exception:  # each backend fails in its own way
+            from unittest.mock import patch  # here, as it is slow to load
+
             with patch.dict(os.environ, MUJOCO_GL="off"):
                 importlib.import_module("dm_control.mujoco")
