@@ -29,7 +29,8 @@ def lookup(env_id: str) -> Definition:
     if module:
         import_module(module)
     typed, known = name.lower().removeprefix("mtil/"), (*DEFINITIONS, *OWN_DEFINITIONS.values())
-    for definition in sorted(known, key=lambda each: each.version):
+    teachers = [each.derivation.source for each in known if each.derivation]
+    for definition in sorted((*known, *teachers), key=lambda each: each.version):
         if typed in (definition.name.lower(), definition.folder_name.lower()):
             return definition
     ids = {definition.name.lower(): definition.id for definition in known}

@@ -41,6 +41,8 @@ def _train(arguments: argparse.Namespace, variants: list[int | None]) -> int:
     if arguments.id is None:
         raise ValueError(f"name the id to train, {options.ID_HELP}")
     definition = lookup(arguments.id)
+    if derivation := definition.derivation:
+        definition, variants = derivation.source, list(dict.fromkeys(map(derivation.source_variant, variants)))
     if arguments.steps is not None:
         check_count("steps", arguments.steps, minimum=1)
     extras.require("experts", "training experts")

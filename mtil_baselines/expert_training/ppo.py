@@ -65,7 +65,7 @@ class Round:
             "ent_coef": recipe.entropy,
             "max_grad_norm": recipe.max_grad_norm or math.inf,
             "policy_kwargs": {
-                "net_arch": [HIDDEN, HIDDEN],
+                "net_arch": {"pi": [HIDDEN] * 2, "vf": [recipe.critic_units] * 2},
                 "activation_fn": Tanh,
                 "optimizer_kwargs": {"eps": 1e-5, "fused": True},
             },

@@ -6,9 +6,6 @@ Reward: in [0, 1], for an upright, slow pole on a centred cart, with little forc
 Start: the cart near the centre, the pole hanging down.
 """
 
-import math
-from functools import partial
-
 import mujoco
 import numpy as np
 from dm_control.suite import cartpole
@@ -24,13 +21,12 @@ def _edit(mjcf: control.Mjcf, params: Params) -> None:
     mjcf.set("joint", "hinge_1", "stiffness", params["stiffness"])
 
 
-def _bell(x: np.ndarray, margin: float) -> np.ndarray:
-    """dm_control's Gaussian tolerance: 1 at zero, and 0.1 at the margin."""
-    return np.exp(x * x * (math.log(0.1) / margin**2))
+def _task(_: Params) -> cartpole.Balance:
+    return cartpole.Balance(swing_up=True, sparse=False)
 
 
 class CartpoleSimulator(control.ControlSimulator):
-    domain = control.Domain("cartpole.xml", _edit, cartpole.Physics, partial(cartpole.Balance, True, False))
+    domain = control.Domain("cartpole.xml", _edit, cartpole.Physics, _task)
     stage = mujoco.mjtStage.mjSTAGE_NONE  # the state is all that is read
 
     def draw_start(self, slot: int, model: mujoco.MjModel, rng: np.random.RandomState) -> None:
@@ -51,9 +47,9 @@ class CartpoleSimulator(control.ControlSimulator):
 
     def rewards(self) -> np.ndarray:
         upright = 1 + np.cos(self.qpos[:, 1])
-        centred = 1 + _bell(self.qpos[:, 0], margin=2)
+        centred = 1 + control.bell(self.qpos[:, 0], margin=2)
         small_control = 5 - np.square(self.ctrl[:, 0])
-        small_velocity = 1 + _bell(self.qvel[:, 1], margin=5)
+        small_velocity = 1 + control.bell(self.qvel[:, 1], margin=5)
         return upright * centred * small_control * small_velocity / (2 * 2 * 5 * 2)
 
 

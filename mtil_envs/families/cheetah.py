@@ -43,8 +43,12 @@ def _edit(mjcf: control.Mjcf, params: Params) -> None:
         mjcf.resize(foot, params)
 
 
+def _task(_: Params) -> cheetah.Cheetah:
+    return cheetah.Cheetah()
+
+
 class CheetahSimulator(control.ControlSimulator):
-    domain = control.Domain("cheetah.xml", _edit, cheetah.Physics, cheetah.Cheetah)
+    domain = control.Domain("cheetah.xml", _edit, cheetah.Physics, _task)
     settling_steps = 199
 
     def __init__(self, params: Sequence[Params]) -> None:

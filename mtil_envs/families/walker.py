@@ -42,8 +42,12 @@ def _edit(mjcf: control.Mjcf, params: Params) -> None:
         mjcf.set("joint", f"{side}_knee", "range", params[f"{side}_knee_limit"], 0.0)
 
 
+def _task(_: Params) -> walker.PlanarWalker:
+    return walker.PlanarWalker(WALK_SPEED)
+
+
 class WalkerSimulator(control.ControlSimulator):
-    domain = control.Domain("walker.xml", _edit, walker.Physics, partial(walker.PlanarWalker, WALK_SPEED), substeps=10)
+    domain = control.Domain("walker.xml", _edit, walker.Physics, _task, substeps=10)
 
     def __init__(self, params: Sequence[Params]) -> None:
         super().__init__(params)

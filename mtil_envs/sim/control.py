@@ -1,5 +1,6 @@
 """What the dm_control families share: MJCF edits, the single environment, and the MuJoCo batch."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ class Domain:
     filename: str
     edit: Callable[[Mjcf, Params], None]
     physics: Any
-    make_task: Callable[[], Any]
+    make_task: Callable[[Params], Any]
     substeps: int = 1
 
     def model(self, params: Params, visual: bool = False) -> mujoco.MjModel:
@@ -79,6 +80,11 @@ def capsule(
         Parameter(f"{geom}_radius", nominal[0], radius, allowed),
         Parameter(f"{geom}_half_length", nominal[1], half_length, allowed),
     )
+
+
+def bell(x: Any, margin: float) -> Any:
+    """dm_control's Gaussian tolerance: 1 at zero, and 0.1 at the margin."""
+    return np.exp(x * x * (math.log(0.1) / margin**2))
 
 
 def observation_box(size: int) -> spaces.Box:
@@ -106,7 +112,7 @@ class ControlEnv(FamilyEnv):
         super().__init__(family, params, render_mode, fps=round(1 / (model.opt.timestep * domain.substeps)))
         self.physics = domain.physics.from_model(wrapper.MjModel(model))
         # No time limit here: past one, dm_control resets without a word.
-        self._task = domain.make_task()
+        self._task = domain.make_task(params)
         environment = control.Environment(self.physics, self._task, n_sub_steps=domain.substeps)
         self._shimmy = DmControlCompatibilityV0(environment)
         self._domain = domain

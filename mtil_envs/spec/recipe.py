@@ -32,6 +32,7 @@ class Recipe:
     logit_scale: float = 1.0  # multiplies the logits of the expert started from; below 1 it explores again
     max_grad_norm: float | None = 0.5
     normalize_observations: bool = True
+    critic_units: int = 64
 
 
 def table_3(minibatch: int, **column: Any) -> Recipe:
