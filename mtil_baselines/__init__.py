@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from mtil_baselines import extras
 from mtil_baselines.benchmark.method import Method
-from mtil_baselines.benchmark.reference import reference_scores
+from mtil_baselines.benchmark.reference import reference_scores, suite_scores
+from mtil_baselines.benchmark.suite import SUITE_TASKS, SuiteTask
 from mtil_baselines.evaluation import Evaluation, evaluate, evaluate_estimate
 from mtil_baselines.expert_training.cross_play import transfer_returns
 from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER, Learner
@@ -20,6 +21,8 @@ from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.select_sources import SelectSources
 from mtil_baselines.own_data.networks import train_network
 from mtil_baselines.own_data.prior import Prior, fit, load_prior
+from mtil_baselines.runner.export import TrainedElsewhere
+from mtil_baselines.suite_evaluation import SuiteResult, evaluate_suite
 from mtil_envs import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "MTBC",
     "PAPER_LEARNER",
+    "SUITE_TASKS",
     "TUNED_LEARNER",
     "BCMethod",
     "Embedding",
@@ -42,12 +46,17 @@ __all__ = [
     "Prior",
     "SelectSources",
     "ShrunkMTBC",
+    "SuiteResult",
+    "SuiteTask",
+    "TrainedElsewhere",
     "baseline",
     "evaluate",
     "evaluate_estimate",
+    "evaluate_suite",
     "fit",
     "load_prior",
     "reference_scores",
+    "suite_scores",
     "to_trajectories",
     "train_network",
     "transfer_returns",

@@ -16,11 +16,11 @@ from mtil_baselines.benchmark.method import RESERVED_NAMES, Method, check_method
 from mtil_baselines.benchmark.protocol import MAIN, PRESETS, Grid, Preset, plan_grid
 from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, Results
 from mtil_baselines.benchmark.statistics import Interval
-from mtil_baselines.methods.catalog import BASELINES, labelled, load_methods, make_baselines
+from mtil_baselines.methods.catalog import PAPER_BASELINES, labelled, load_methods, make_baselines
 from mtil_baselines.paper.correlations import correlate
 from mtil_baselines.paper.estimates import Estimate, entry
 from mtil_baselines.report.content import Table
-from mtil_baselines.report.leaderboard import best_forms, leaderboard
+from mtil_baselines.report.leaderboard import best_forms, leaderboard, wide_tables
 from mtil_baselines.runner.backends import InProcess, open_backend
 from mtil_baselines.runner.folders import read_run
 from mtil_baselines.runner.isolation import seeded
@@ -39,26 +39,32 @@ class Evaluation:
     """What `evaluate` returns. Print it for the leaderboard, which shows the best form of each baseline.
 
     Attributes:
-        scores: The method's rows of `scores.csv`, as a DataFrame.
+        scores: The rows of `scores.csv` of your methods, as a DataFrame.
         baselines: Those of every baseline.
+        versions: Those of mtil and MuJoCo.
     """
 
-    def __init__(self, name: str, results: Results) -> None:
-        table = results.tables[MAIN]
-        own = table["method"] == name
+    def __init__(self, name: str | Sequence[str], results: Results) -> None:
+        table, self._names, self._results = results.tables[MAIN], listed(name), results
+        own = table["method"].isin(self._names)
         self.scores: pd.DataFrame = table[own].reset_index(drop=True)
         self.baselines: pd.DataFrame = table[~own].reset_index(drop=True)
-        self._name, self._results = name, results
-        self._shown = Table("leaderboard", "", leaderboard(best_forms(table, [name]), name))
+        self.versions: str = results.versions
+        self._shown = Table("leaderboard", "", leaderboard(best_forms(table, self._names), *self._names))
 
     @property
     def leaderboard(self) -> pd.DataFrame:
         """In each setting, every method's mean and interquartile mean, and the lead over it, with 95% intervals."""
-        return Table("leaderboard", "", leaderboard(self._results.tables[MAIN], self._name)).numbers()
+        return Table("leaderboard", "", leaderboard(self._results.tables[MAIN], *self._names)).numbers()
 
-    def to_latex(self) -> str:
-        """The printed leaderboard as a tabular for the booktabs package."""
-        return self._shown.latex()
+    def to_latex(self, wide: bool = False) -> str:
+        """The printed leaderboard as a tabular for the booktabs package.
+
+        With `wide`, methods by id at the largest T and N, in a tabular for each M / |D|: the best is bold, and ties
+        with it are underlined.
+        """
+        tables = [table for _, table in wide_tables(self._results)] if wide else [self._shown]
+        return "\n".join(table.latex(self.versions) for table in tables)
 
     def report(self, out: PathLike) -> Path:
         """Write what `mtil report` does into the folder, and return the page's path. An OSError if it cannot."""
@@ -68,11 +74,11 @@ class Evaluation:
         return write_report(self._results, Path(out), paper_sections(self._results))
 
     def __repr__(self) -> str:
-        return self._shown.plain()
+        return f"{self._shown.plain()}\nBy {self.versions}."
 
 
 def evaluate(
-    method: Method,
+    method: Method | Mapping[str, Method],
     env_id: str | Sequence[str] = "CheetahRun",
     *,
     name: str | None = None,
@@ -86,9 +92,9 @@ def evaluate(
     """Score a method beside the baselines: their shipped scores where there are any, and else fresh ones.
 
     Args:
-        method: See `Method`.
+        method: See `Method`. A dict of names and methods scores them all, paired with each other.
         env_id: An id, a list of them, or "all" for the paper's nine.
-        name: The method's name in the tables. The default is its `name`, or its class's.
+        name: A single method's name in the tables. The default is its `name`, or its class's.
         baselines: Their names. The default is all.
         folder: Where the run is stored. Data and our baselines' scores are reused from there.
         resume: Also reuse what the folder has of this method, whose code must then be the same.
@@ -102,22 +108,35 @@ def evaluate(
         FileNotFoundError: For a variant that has no expert.
         RuntimeError: If the method failed, naming each target and seed. The other scores finish first.
     """
-    check_method(method)
-    name = name or method_name(method)
+    own = named_methods(method, name)
     preset, grids = _grids(env_id, _SMALL, **setting)
-    if name in RESERVED_NAMES:
-        raise ValueError(f"{name!r} is the name of a baseline: pass another as name=")
-    named = list(map(str, BASELINES if baselines is None else _listed(baselines)))
-    plan = make_plan(grids, entries({name: method}, named, preset, borrow=True), experts=_path(experts))
-    return Evaluation(name, _run(plan, folder, resume, workers))
+    named = list(map(str, PAPER_BASELINES if baselines is None else listed(baselines)))
+    plan = make_plan(grids, entries(own, named, preset, borrow=True), experts=as_path(experts))
+    return Evaluation(list(own), run_plan(plan, folder, resume, workers))
+
+
+def named_methods(method: Method | Mapping[str, Method], name: str | None) -> dict[str, Method]:
+    several = isinstance(method, Mapping) and not hasattr(method, "adapt")
+    if several and (name is not None or not method):
+        raise ValueError("a dict of methods needs at least one, and gives their names itself: leave name= out")
+    methods: dict[str, Any] = dict(method) if several else {name or method_name(method): method}  # type: ignore[arg-type]
+    for label, each in methods.items():
+        check_method(each)
+        if not (isinstance(label, str) and label.strip()):
+            raise ValueError(f"a method's name must be some text, got {label!r}")
+        if label in RESERVED_NAMES:
+            raise ValueError(f"{label!r} is the name of a baseline: pass another as name=")
+    return methods
 
 
 def entries(
     own: Mapping[str, Method], named: Sequence[str], preset: Preset, borrow: bool, **settings: Any
 ) -> dict[str, Entry]:
     """A lab's methods, and those `named` as baselines or as module:Class. With `borrow`, shipped scores serve."""
-    with seeded(0):  # so that every shard makes the same, also of a class that draws its weights as it is made
-        loaded = load_methods(name for name in named if ":" in name)
+    references = [name for name in named if ":" in name]
+    # Seeded so that every shard makes the same, also of a class that draws its weights as it is made.
+    with seeded(0) if references else nullcontext():
+        loaded = load_methods(references)
     if twice := sorted(loaded.keys() & own.keys()):
         raise ValueError(f"two methods are called {twice[0]!r}: give one another `name` attribute")
     own = {**own, **loaded}
@@ -156,7 +175,7 @@ def evaluate_estimate(
     if method not in ("mtbc", "mtbc-tuned"):
         raise ValueError(f'method must be "mtbc" or "mtbc-tuned", got {method!r}')
     mtbc = entry(make_baselines([method], preset)[method], own_estimates={name: estimate})
-    scores = _run(make_plan(grids, {method: mtbc}, experts=_path(experts)), folder, resume, workers).tables[MAIN]
+    scores = run_plan(make_plan(grids, {method: mtbc}, experts=as_path(experts)), folder, resume, workers).tables[MAIN]
     rows = [
         [
             env,
@@ -173,13 +192,13 @@ def evaluate_estimate(
     return pd.DataFrame(rows, columns=["env", "M", "estimate", "coefficient", "T", "correlation", "low", "high"])
 
 
-def _listed(values: Any) -> list[Any]:
+def listed(values: Any) -> list[Any]:
     if isinstance(values, Iterable) and not isinstance(values, str):
         return list(values)
     return [] if values is None else [values]
 
 
-def _path(path: PathLike | None) -> Path | None:
+def as_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
 
 
@@ -208,30 +227,28 @@ def _grids(
     chosen = replace(
         PRESETS[preset] if preset else default, **{key: value for key, value in given.items() if value is not None}
     )
-    ids = dict.fromkeys(lookup(env).id for env in (ENV_IDS if env_id == "all" else _listed(env_id)))
+    ids = dict.fromkeys(lookup(env).id for env in (ENV_IDS if env_id == "all" else listed(env_id)))
     if not ids:
         raise ValueError("name at least one id")
     variants: Mapping[str, Any] = {
-        "source_variants": _listed(source_variants),
-        "target_variants": _listed(target_variants),
+        "source_variants": listed(source_variants),
+        "target_variants": listed(target_variants),
     }
-    return chosen, [
-        plan_grid(env, chosen, _listed(T), _listed(N), _listed(M), targets, split, **variants) for env in ids
-    ]
+    return chosen, [plan_grid(env, chosen, listed(T), listed(N), listed(M), targets, split, **variants) for env in ids]
 
 
-def _run(plan: Plan, folder: PathLike | None, resume: bool, workers: int | None) -> Results:
+def run_plan(plan: Plan, folder: PathLike | None, resume: bool, workers: int | None) -> Results:
     if resume and folder is None:
         raise ValueError("resume=True needs the folder= of the earlier run")
     with (
         tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place,
         nullcontext(InProcess()) if workers is None else open_backend(workers) as backend,
     ):
-        store, record = Store(Path(place)), plan.record()
+        store = Store(Path(place))
         require_writable(store.folder)
         for line in settle_stored(plan, (0, 1), store, resume, "resume=True"):
             print(line, file=sys.stderr)
-        store.record_run(record)
+        record = store.record_run(plan.record())
         if failures := run_units(units_to_run(plan.goals(), store), store, backend):
             raise RuntimeError(describe(failures)) from failures[0].error
         return read_run(record, store)

@@ -8,7 +8,7 @@ from mtil_envs.data.demos import Demonstrations, demonstrations, load_demonstrat
 from mtil_envs.experts.expert import Expert, load_expert
 from mtil_envs.experts.network import Network
 from mtil_envs.experts.policy import Policy, load_policy
-from mtil_envs.own_family import register_family
+from mtil_envs.own_family import register_family, register_rewired, register_sensors
 from mtil_envs.registry import ENV_IDS, register_ids
 from mtil_envs.spec.simulator import UnstableSimulationError
 from mtil_envs.vector import make_vec
@@ -30,6 +30,8 @@ __all__ = [
     "load_policy",
     "make_vec",
     "register_family",
+    "register_rewired",
+    "register_sensors",
 ]
 
 register_ids()

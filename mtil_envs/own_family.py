@@ -1,4 +1,4 @@
-"""A lab's own family, made from a Gymnasium environment that takes parameters."""
+"""A lab's own family, made from a Gymnasium environment that takes parameters, or from another id."""
 
 import math
 import re
@@ -10,14 +10,21 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from mtil_envs import registry
+from mtil_envs.families.rewired import Rewiring
+from mtil_envs.families.sensors import SHIFT, TURN, SensorMap
 from mtil_envs.sim.single import OneSlotEnv
+from mtil_envs.sim.transform import Transform, transformed
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import Family, Parameter, check_count
 from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
 from mtil_envs.spec.simulator import Params, Simulator
 from mtil_envs.user_code import Portable
+
+_MOST_SENSORS = 256  # each pair of them has a parameter
+_STRONGEST = 10
 
 MakeEnv = Callable[..., gym.Env[Any, Any]]
 
@@ -84,8 +91,7 @@ def register_family(
     Raises:
         ValueError: For a bad name, range or count, or spaces that are not flat.
     """
-    if not re.fullmatch(r"[A-Za-z]\w*", name):
-        raise ValueError(f"a family's name is a letter, then letters and digits; got {name!r}")
+    _check_name(name)
     if not parameters:
         raise ValueError("a family needs at least one parameter")
     varying = tuple(_parameter(key, sampled) for key, sampled in parameters.items())
@@ -114,6 +120,50 @@ def register_family(
     definition = Definition(name, family, check_count("dataset_size", dataset_size, minimum=1), training)
     registry.add(definition)
     return definition.id
+
+
+def register_rewired(name: str, env_id: str) -> str:
+    """Add `mtil/<name>-v0`, which is to the given id what `WalkerRewired` is to `WalkerWalk`, and return it.
+
+    Its experts follow from those of the given id. A bad name or id, or unbounded actions, are a ValueError.
+    """
+    base = registry.lookup(env_id)
+    return _register_transformed(name, base, Rewiring(base.action_space))
+
+
+def register_sensors(
+    name: str, env_id: str, *, mean: ArrayLike = 0, deviation: ArrayLike = 1, turn: float = TURN, shift: float = SHIFT
+) -> str:
+    """Add `mtil/<name>-v0`, which is to the given id what `WalkerSensors` is to `WalkerWalk`, and return it.
+
+    Its experts follow from those of the given id. `mean` and `deviation` standardise the observation, which is then
+    turned by about `turn` x sqrt(2) radians and shifted by offsets of deviation `shift`. A bad one is a ValueError.
+    """
+    base = registry.lookup(env_id)
+    shape = base.family.observation_space.shape
+    if shape[0] > _MOST_SENSORS:
+        raise ValueError(f"at most {_MOST_SENSORS} observations can be mixed, and {base.id} has {shape[0]}")
+    for what, values in (("mean", mean), ("deviation", deviation)):
+        if np.shape(values) not in ((), shape) or not np.isfinite(values).all():
+            raise ValueError(f"{what} must be one finite number, or {shape[0]} of them; got {values!r}")
+    if not (np.min(deviation) > 0 and 0 <= turn <= _STRONGEST and 0 <= shift <= _STRONGEST):
+        raise ValueError(f"deviation must be above 0, and turn and shift from 0 to {_STRONGEST}")
+    units = np.broadcast_to(mean, shape), np.broadcast_to(deviation, shape)
+    return _register_transformed(name, base, SensorMap(*units, turn, shift))
+
+
+def _register_transformed(name: str, base: Definition, transform: Transform) -> str:
+    _check_name(name)
+    if name.lower() == base.name.lower():
+        raise ValueError(f"the new id needs another name than {base.name!r}")
+    definition = transformed(name, base, transform, base.dataset_size)
+    registry.add(definition)
+    return definition.id
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z]\w*", name):
+        raise ValueError(f"a family's name is a letter, then letters and digits; got {name!r}")
 
 
 def _parameter(name: str, sampled: Any) -> Parameter:

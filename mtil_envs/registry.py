@@ -29,7 +29,7 @@ def lookup(env_id: str) -> Definition:
     if module:
         import_module(module)
     typed, known = name.lower().removeprefix("mtil/"), (*DEFINITIONS, *OWN_DEFINITIONS.values())
-    teachers = [each.derivation.source for each in known if each.derivation]
+    teachers = [each.derivation.source for each in known if each.derivation and each.derivation.taught]
     for definition in sorted((*known, *teachers), key=lambda each: each.version):
         if typed in (definition.name.lower(), definition.folder_name.lower()):
             return definition
@@ -46,13 +46,15 @@ def _single(
     return family.make_env(family, family.params(variant, params), render_mode)
 
 
-def drawn_pool(variant: Any, variants: Pool | None, observe_params: bool) -> tuple[int | None, ...] | None:
+def drawn_pool(
+    definition: Definition, variant: Any, variants: Pool | None, observe_params: bool
+) -> tuple[int | None, ...] | None:
     """The variants from which each episode draws one, if it does."""
     if variants is not None and variant is not None:
         raise ValueError("give either variant, which stays, or variants, from which each episode draws one")
     if observe_params and variants is None:
         raise ValueError("observe_params needs variants: for a single one, pass variants=[k]")
-    return None if variants is None else variant_pool(variants)
+    return None if variants is None else variant_pool(variants, definition.sources)
 
 
 def make_env(
@@ -65,7 +67,8 @@ def make_env(
     observe_params: bool = False,
 ) -> gym.Env[Any, Any]:
     """The entry point of every id. Stored specs name it, so it keeps its place."""
-    definition, pool = lookup(env_id), drawn_pool(variant, variants, observe_params)
+    definition = lookup(env_id)
+    pool = drawn_pool(definition, variant, variants, observe_params)
     make = partial(_single, definition.family, params, render_mode)
     env = make(variant) if pool is None else MultitaskEnv(definition.family, pool, make, observe_params)
     return env if definition.action_table is None else DiscreteActions(env, definition.action_table)
@@ -93,7 +96,7 @@ def register_ids() -> None:
 
 def add(definition: Definition) -> None:
     """A lab's own id. Adding it again replaces it, as when a notebook's cell is run twice."""
-    if definition.id.lower() in (ours.id.lower() for ours in DEFINITIONS):
+    if definition.id.lower() in (each.id.lower() for ours in DEFINITIONS for each in (ours, ours.trained()[0])):
         raise ValueError(f"{definition.id} is one of the benchmark's own ids: choose another name")
     OWN_DEFINITIONS[definition.id] = definition
     gym.registry.pop(definition.id, None)

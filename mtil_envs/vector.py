@@ -162,7 +162,8 @@ def make_vec(
     Returns:
         A Gymnasium vector environment. A bad argument is a ValueError.
     """
-    definition, pool = lookup(env_id), drawn_pool(variant, variants, observe_params)
+    definition = lookup(env_id)
+    pool = drawn_pool(definition, variant, variants, observe_params)
     if render_mode is not None:
         raise ValueError('the fast path does not render: use gym.make, or vectorization_mode="sync"')
     if num_envs is not None:

@@ -6,13 +6,13 @@ import sys
 from mtil_baselines.benchmark.method import TUNED
 from mtil_baselines.benchmark.reference import shipped_settings
 from mtil_baselines.cli.main import main
-from mtil_baselines.methods.catalog import BASELINES
+from mtil_baselines.methods.catalog import PAPER_BASELINES
 from mtil_envs.registry import ENV_IDS, lookup
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `mtil run`.")
     parser.add_argument("--env", nargs="+", default=ENV_IDS, metavar="ID", help="default: all nine")
-    tuned = [name for name in BASELINES if name.endswith(TUNED)]
+    tuned = [name for name in PAPER_BASELINES if name.endswith(TUNED)]
     parser.add_argument("--method", nargs="+", default=tuned, choices=tuned, help="default: all")
     arguments, others = parser.parse_known_args()
     for env_id in arguments.env:

@@ -25,6 +25,7 @@ LAYERS = [
     "mtil_baselines.methods mtil_baselines.runner mtil_baselines.report",
     "mtil_baselines.paper",
     "mtil_baselines.evaluation mtil_baselines.own_data",
+    "mtil_baselines.suite_evaluation",
     "mtil_baselines.cli mtil_baselines.__init__",
     "mtil_baselines.__main__",
 ]

@@ -4,10 +4,12 @@ import itertools
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from gymnasium import spaces
 
-from mtil_envs.data.demos import MAX_TRANSITIONS
+from mtil_envs.data.demonstrator import Demonstrator
+from mtil_envs.data.demos import MAX_TRANSITIONS, usual_demonstrator
 from mtil_envs.registry import ENV_IDS, lookup
 from mtil_envs.spec.family import check_count
 from mtil_envs.spec.variants import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
@@ -99,6 +101,18 @@ class Grid:
     source_pool: tuple[int, ...]
     strides: tuple[int, ...]
     target_among_sources: bool
+    source_env_id: str
+    demonstrator: Demonstrator | None
+    task: str | None = None  # in the suite
+
+    @property
+    def name(self) -> str:
+        return self.task or self.env_id
+
+    def row(self) -> dict[str, Any]:
+        """What defines a task, whatever part of it is run."""
+        [count], [(n, m)], noise = self.source_counts, self.sizes, self.demonstrator and self.demonstrator.noise
+        return {"env": self.env_id, "source_env": self.source_env_id, "noise": noise, "T": count, "N": n, "M": m}
 
     def cells(self, with_sources: bool) -> Iterator[Cell]:
         settings = {(t, n, m) if with_sources else (0, 0, m) for t in self.source_counts for n, m in self.sizes}
@@ -129,7 +143,7 @@ def plan_grid(
     unit, family = definition.dataset_size, definition.family
     if split not in SPLITS:
         raise ValueError(f"split must be one of {tuple(SPLITS)}, got {split!r}")
-    pool, candidates = _variants(source_variants, SOURCE_VARIANTS), _variants(target_variants, SPLITS[split])
+    pool, candidates = _variants(source_variants, definition.sources), _variants(target_variants, SPLITS[split])
     split = split if candidates == tuple(SPLITS[split]) else "own"
     if shared := sorted(set(pool) & set(candidates)):
         raise ValueError(f"variants {shared} are both sources and targets")
@@ -160,6 +174,8 @@ def plan_grid(
         source_pool=pool,
         strides=tuple(strides),
         target_among_sources=experiment.target_among_sources,
+        source_env_id=definition.id,
+        demonstrator=usual_demonstrator(definition),
     )
 
 

@@ -1,26 +1,30 @@
 """The reference results that ship in the package: the `standard` preset on the test targets."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from gymnasium import spaces
 
+from mtil_baselines.benchmark import suite
 from mtil_baselines.benchmark.method import TUNED, configuration, needs_sources
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, Cell, Grid, plan_grid
 from mtil_baselines.benchmark.scores import Results, read_scores
+from mtil_envs import __version__
 from mtil_envs.registry import ENV_IDS, lookup
-from mtil_envs.spec.variants import SOURCE_VARIANTS
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"
 METHODS = FOLDER / "methods.json"  # by experiment and name, the class and every setting of what was scored
 MACHINES = FOLDER / "machines.csv"  # where
+CHECKSUMS = FOLDER / "suite-checksums.csv"  # of the data behind each of the suite's scores
 
 
-def reference_path(env_id: str, experiment: str) -> Path:
-    return FOLDER / experiment / f"{lookup(env_id).folder_name}.csv"
+def reference_path(name: str, experiment: str) -> Path:
+    """Of an id or, in the suite, of a task."""
+    return FOLDER / experiment / f"{name if experiment == suite.SUITE else lookup(name).folder_name}.csv"
 
 
 def reference_grid(env_id: str, experiment: str) -> Grid:
@@ -55,12 +59,12 @@ def reference_scores(env_id: str, experiment: str = MAIN) -> pd.DataFrame:
 
 def shipped_cells(grid: Grid, experiment: str, name: str, method: object) -> dict[Cell, dict[str, Any]]:
     """A baseline's shipped scores on a grid: all of them, or none. They must be of this very `method`."""
-    if grid.source_pool != tuple(SOURCE_VARIANTS) or not reference_path(grid.env_id, experiment).exists():
+    if grid.source_pool != lookup(grid.source_env_id).sources or not reference_path(grid.name, experiment).exists():
         return {}
     scored = json.loads(METHODS.read_bytes())["methods"].get(experiment, {}).get(name)
     if scored is None or scored != configuration(method):
         return {}
-    scores = reference_scores(grid.env_id, experiment)
+    scores = read_scores(reference_path(grid.name, experiment))
     scores = scores[(scores["method"] == name) & (scores["episodes"] == grid.episodes)]
     shipped = {
         Cell(row["seed"], row["T"], row["N"], row["target"], row["M"], row.get("stride", 1)): row
@@ -84,7 +88,31 @@ def reference_results() -> Results:
             if lacking := planned - counts.get(method, 0):
                 missing[experiment, env_id, method] = lacking, planned
     envs = {d.id: (d.dataset_size, isinstance(d.action_space, spaces.Discrete)) for d in map(lookup, ENV_IDS)}
-    return Results({name: pd.concat(tables, ignore_index=True) for name, tables in shipped.items()}, envs, missing)
+    tables = {name: pd.concat(parts, ignore_index=True) for name, parts in shipped.items()}
+    of_suite = shipped_suite(suite.suite_grids())
+    return replace(of_suite, tables=of_suite.tables | tables, envs=envs, missing=missing)
+
+
+def suite_scores() -> pd.DataFrame:
+    """The baselines' shipped scores on the suite: the columns of `scores.csv`, and `task`."""
+    tables = [read_scores(reference_path(name, suite.SUITE)) for name in suite.TASK_NAMES]
+    return pd.concat(tables, ignore_index=True)
+
+
+def shipped_suite(grids: Sequence[Grid]) -> Results:
+    cells = [(grid.name, seed, target) for grid in grids for seed in grid.seeds for target in grid.targets]
+    scores = suite_scores().merge(pd.DataFrame(cells, columns=["task", "seed", "target"]))
+    mujoco = pd.read_csv(MACHINES)["libraries"].str.extract(r"mujoco=(\S+)")[0].unique()
+    versions = f"mtil {__version__}, MuJoCo {' and '.join(sorted(mujoco))}"
+    blocks = {grid.env_id: lookup(grid.env_id).body()[0].id for grid in grids}
+    return Results({suite.SUITE: scores}, {}, versions=versions, blocks=blocks)
+
+
+def unexpected_data(scores: pd.DataFrame) -> pd.DataFrame:
+    """The rows on the suite's own tasks whose `data_checksum` is not the shipped one."""
+    shipped = pd.read_csv(CHECKSUMS).drop(columns="format_version").rename(columns={"data_checksum": "expected"})
+    both = scores.merge(shipped)
+    return both[both["data_checksum"] != both["expected"]]
 
 
 def _planned() -> Iterator[tuple[str, str]]:

@@ -26,7 +26,7 @@ ESTIMATES = {
 _FORMULA_START = r"^(?=[=+\-@\t\n'])"
 
 
-Group = tuple[str, str, str]  # experiment, id and method
+Group = tuple[str, str, str]  # experiment, id or task, and method
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Results:
     missing: dict[Group, tuple[int, int]] = field(default_factory=dict)  # how many of how many planned
     notes: list[str] = field(default_factory=list)
     own: list[str] = field(default_factory=list)  # the methods that are a lab's
+    versions: str = ""  # of mtil and MuJoCo
+    blocks: dict[str, str] = field(default_factory=dict)  # for each id, the one whose targets it has
 
 
 def file_name(experiment: str) -> str:
@@ -54,9 +56,9 @@ def scores_csv(scores: pd.DataFrame, float_format: str | None = None) -> bytes:
     return to_csv(scores.assign(format_version=FORMAT_VERSION), float_format)
 
 
-def write_scores(scores: pd.DataFrame, path: Path) -> Path | None:
+def write_scores(scores: pd.DataFrame, path: Path, versions: str) -> Path | None:
     """Write the CSV. If that would lose a row of the file at `path`, it is first copied to a name that is returned."""
-    content = scores_csv(scores)
+    content = scores_csv(scores.assign(versions=versions))
     earlier, copy = path.read_bytes() if path.exists() else b"", None
     if not set(earlier.splitlines()) <= set(content.splitlines()):
         copy = path.with_stem(f"{path.stem}.{hashlib.sha256(earlier).hexdigest()[:8]}")
@@ -68,8 +70,8 @@ def write_scores(scores: pd.DataFrame, path: Path) -> Path | None:
 def read_scores(path: Path) -> pd.DataFrame:
     # A method may be called "null" or "1".
     text = ["method", "settings"]
-    scores = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
+    scores = pd.read_csv(path, dtype=dict.fromkeys([*text, "task"], str), keep_default_na=False, na_values=[""])
     scores[text] = scores[text].replace("^'", "", regex=True)
     for version in scores.pop("format_version").unique():
         check_version(path, version, FORMAT_VERSION)
-    return scores
+    return scores.drop(columns="versions", errors="ignore")

@@ -75,7 +75,7 @@ def difference(first: pd.Series, second: pd.Series) -> Interval | None:
 
 def summarize(scores: pd.DataFrame) -> pd.DataFrame:
     """One row per setting."""
-    setting = [*SETTING, "stride"] if "stride" in scores else SETTING
+    setting = [column for column in ("task", *SETTING, "stride") if column in scores]
     scored = scores.dropna(subset="normalized_return").set_index(["seed", "target"])
     rows = [
         [*values, group["return"].mean(), *vars(mean_with_interval(group["normalized_return"])).values()]

@@ -7,7 +7,9 @@ from mtil_baselines import extras
 from mtil_baselines.cli import options
 from mtil_baselines.expert_training.verify import verify
 from mtil_envs.experts.manifest import SHIPPED, label
-from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.families import DEFINITIONS
+from mtil_envs.registry import lookup
+from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import check_count
 from mtil_envs.spec.variants import SHIPPED_VARIANTS
 
@@ -37,12 +39,16 @@ def execute(arguments: argparse.Namespace) -> int:
     return _verify(arguments, variants) if arguments.verify else _train(arguments, variants or list(SHIPPED_VARIANTS))
 
 
+def _trained(definition: Definition, variants: list[int | None]) -> tuple[Definition, list[int | None]]:
+    """The experts from which those of the id follow."""
+    return definition.trained()[0], list(dict.fromkeys(definition.trained(variant)[1] for variant in variants))
+
+
 def _train(arguments: argparse.Namespace, variants: list[int | None]) -> int:
     if arguments.id is None:
         raise ValueError(f"name the id to train, {options.ID_HELP}")
     definition = lookup(arguments.id)
-    if derivation := definition.derivation:
-        definition, variants = derivation.source, list(dict.fromkeys(map(derivation.source_variant, variants)))
+    definition, variants = _trained(definition, variants)
     if arguments.steps is not None:
         check_count("steps", arguments.steps, minimum=1)
     extras.require("experts", "training experts")
@@ -64,9 +70,12 @@ def _train(arguments: argparse.Namespace, variants: list[int | None]) -> int:
 
 
 def _verify(arguments: argparse.Namespace, variants: list[int | None]) -> int:
-    env_ids = [arguments.id] if arguments.id else ENV_IDS
+    definitions = list(dict.fromkeys(each.trained()[0] for each in DEFINITIONS))
+    if arguments.id:
+        definition, variants = _trained(lookup(arguments.id), variants)
+        definitions = [definition]
     checked = short = 0
-    for check in verify([lookup(env_id) for env_id in env_ids], variants, arguments.out or SHIPPED, arguments.workers):
+    for check in verify(definitions, variants, arguments.out or SHIPPED, arguments.workers):
         checked += 1
         short += check.falls_short
         verdict = "FALLS SHORT" if check.falls_short else "ok"

@@ -5,10 +5,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-import mujoco
-
-from mtil_baselines.cli import demos, diversity, experts, fit, listing, report, run, transfer, video
-from mtil_envs import __version__
+from mtil_baselines.cli import demos, diversity, experts, fit, listing, report, run, suite, transfer, video
+from mtil_baselines.runner.identity import versions
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -17,9 +15,9 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("mtil", description="A benchmark for multitask imitation learning.")
-    parser.add_argument("--version", action="version", version=f"mtil {__version__}, MuJoCo {mujoco.__version__}")
+    parser.add_argument("--version", action="version", version=versions())
     commands = parser.add_subparsers(required=True, metavar="command")
-    for module in (run, report, listing, experts, demos, video, fit, transfer, diversity):
+    for module in (suite, run, report, listing, experts, demos, video, fit, transfer, diversity):
         command = commands.add_parser(module.NAME, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)

@@ -14,7 +14,13 @@ NAME = "report"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folders", type=Path, nargs="*", metavar="DIR", help="of mtil run, to be merged (default: the shipped results)")
+    add(
+        "folders",
+        type=Path,
+        nargs="*",
+        metavar="DIR",
+        help="of mtil run or suite, to be merged (default: the shipped results)",
+    )
     add("--out", type=Path, metavar="DIR", help="default: DIR/report for one folder, and else report")
 
 
@@ -24,7 +30,7 @@ def execute(arguments: argparse.Namespace) -> None:
     out = arguments.out or (folders[0] if len(folders) == 1 else Path()) / "report"
     page = write_report(results, out, paper_sections(results))
     for experiment, scores in results.tables.items():
-        write_scores(scores, out / file_name(experiment))
+        write_scores(scores, out / file_name(experiment), results.versions)
     for note in results.notes:
         print(note)
     if results.missing:

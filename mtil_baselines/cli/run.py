@@ -1,42 +1,26 @@
 """Score methods over a grid, print a table, and write scores.csv and scores.png. The same command resumes."""
 
 import argparse
-import sys
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, SPLITS, plan_grid
-from mtil_baselines.benchmark.scores import Results, file_name, write_scores
+from mtil_baselines.benchmark.scores import Results
 from mtil_baselines.benchmark.statistics import summarize
-from mtil_baselines.cli import options
+from mtil_baselines.cli import options, running
 from mtil_baselines.evaluation import entries
 from mtil_baselines.learners.trainers import TRAINERS
-from mtil_baselines.methods.catalog import BASELINES
+from mtil_baselines.methods.catalog import PAPER_BASELINES
 from mtil_baselines.report.content import Table
 from mtil_baselines.report.curves import run_figure
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.report.leaderboard import best_forms, leaderboard
-from mtil_baselines.runner.backends import open_backend
-from mtil_baselines.runner.cost import forecast
-from mtil_baselines.runner.folders import read_run
 from mtil_baselines.runner.plan import Plan, make_plan
-from mtil_baselines.runner.resume import settle_stored
-from mtil_baselines.runner.run import describe, run_units, units_to_run
-from mtil_baselines.runner.store import Store
-from mtil_baselines.workers import worker_count
 from mtil_envs.registry import lookup
-from mtil_envs.storage import require_writable
 
 NAME = "run"
 _PRESET_FIELDS = ("seeds", "episodes")
-
-
-def _shard(text: str) -> tuple[int, int]:
-    index, _, count = (part.strip() for part in text.partition("/"))
-    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
-        raise argparse.ArgumentTypeError(f"a shard is i/n with i from 0 to n - 1, got {text!r}")
-    return int(index), int(count)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,16 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", nargs="+", metavar="ID", help=f"{options.ID_HELP}, or all (default: CheetahRun, or an ablation's ids)")
     add("--preset", type=str.lower, choices=PRESETS, default="quick", help="the grid and budgets (default: quick)")
     add("--experiment", type=str.lower, choices=EXPERIMENTS, default=MAIN, help="the main grid, or an ablation")
-    add("--method", nargs="+", action="extend", help=f"{', '.join(BASELINES)}, or module:Class (default: BC and MTBC)")
-    add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
-    add("--resume", action="store_true", help="also reuse the stored scores of your own method or family")
-    add("--dry-run", action="store_true", help="print the plan and an estimate of its time, and run nothing")
+    add(
+        "--method",
+        nargs="+",
+        action="extend",
+        help=f"{', '.join(PAPER_BASELINES)}, or module:Class (default: BC and MTBC)",
+    )
     add("--trainer", choices=TRAINERS, default=TRAINERS[0], help="imitation is far slower")
-    options.add_experts_folder(parser)
-    place = parser.add_mutually_exclusive_group()
-    options.add_workers(place)
-    place.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
-    add("--shard", type=_shard, default=(0, 1), metavar="i/n", help="run part i of n, counted from 0")
+    running.add_arguments(parser)
     add = parser.add_argument_group("in place of the preset's values").add_argument
     add("-T", "--T", type=int, nargs="+", default=(), help="numbers of source tasks")
     add("-N", "--N", type=int, nargs="+", default=(), help="transitions per source task")
@@ -61,39 +43,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seeds", type=int, metavar="COUNT", help="run seeds 0 to COUNT - 1")
     add("--split", type=str.lower, choices=SPLITS, default="test", help="tune on validation (default: test)")
     add("--targets", type=int, metavar="COUNT", help="score the first COUNT variants of the split")
-    add("--source-variants", type=options.variants, nargs="+", default=(), metavar="K", help="in place of 0-23")
+    add("--source-variants", type=options.variants, nargs="+", default=(), metavar="K", help="in place of the id's")
     add("--target-variants", type=options.variants, nargs="+", default=(), metavar="K", help="in place of the split's")
     add("--episodes", type=int, metavar="COUNT", help="episodes per score")
     add("--pretrain-updates", type=int, metavar="COUNT", help="updates of pretraining")
     add("--updates", type=int, metavar="COUNT", help="updates of BC and of transfer")
 
 
-def execute(arguments: argparse.Namespace) -> int:
-    plan, workers = _plan(arguments), worker_count(arguments.workers)
-    if not arguments.dry_run:
-        require_writable(arguments.out)
-    store = Store(arguments.out)
-    for line in settle_stored(plan, arguments.shard, store, arguments.resume, "--resume"):
-        print(line, file=sys.stderr)
-    units = units_to_run(plan.goals(arguments.shard), store)
-    if arguments.dry_run:
-        table = forecast(plan, units, timed=[name for name, entry in plan.entries.items() if not entry.own])
-        print(table.to_string(index=False, float_format="{:.1f}".format))
-        minutes = table["core-minutes"].sum()
-        print(f"To run: about {minutes / 60:.2f} core-hours, or {minutes / workers:.0f} min with --workers {workers}")
-        if own := [name for name, entry in plan.entries.items() if entry.own]:
-            print(f"That leaves out the training of {', '.join(own)}")
-        return 0
-
-    record = plan.record()
-    with open_backend(workers, arguments.scheduler) as backend:
-        store.record_run(record)
-        print(f"{len(plan.scores):,} scores planned; {len(units):,} units to run", file=sys.stderr)
-        failures = run_units(units, store, backend)
-    _show(read_run(record, store), plan, arguments.out)
-    if failures:
-        raise RuntimeError(describe(failures))
-    return 0
+def execute(arguments: argparse.Namespace) -> None:
+    running.execute(_plan(arguments), arguments, _show)
 
 
 def _plan(arguments: argparse.Namespace) -> Plan:
@@ -112,19 +70,12 @@ def _plan(arguments: argparse.Namespace) -> Plan:
     named = arguments.method or (*experiment.methods, *experiment.tuned)
     borrow = all(":" in name for name in named)
     settings = {name: getattr(arguments, name) for name in ("trainer", "pretrain_updates", "updates")}
-    methods = entries({}, [*named, *BASELINES] if borrow else named, preset, borrow, **settings)
+    methods = entries({}, [*named, *PAPER_BASELINES] if borrow else named, preset, borrow, **settings)
     return make_plan(grids, methods, arguments.experiment, arguments.experts)
 
 
-def _show(results: Results, plan: Plan, out: Path) -> None:
+def _show(results: Results, plan: Plan, figure: Path) -> None:
     scores = results.tables[plan.experiment]
-    if results.missing:
-        print(f"Incomplete: {len(scores):,} of the {len(plan.scores) + len(plan.borrowed):,} scores are in {out}")
-    if scores.empty:
-        return
-    table = out / file_name(plan.experiment)
-    if copy := write_scores(scores, table):
-        print(f"Earlier scores are kept in {copy}")
     own = results.own if plan.experiment == MAIN else []
     scores = best_forms(scores, own) if own else scores
     summary = summarize(scores)
@@ -141,6 +92,5 @@ def _show(results: Results, plan: Plan, out: Path) -> None:
         if weak := scores.query("env == @grid.env_id and normalized_return.isna()")["target"].unique().tolist():
             print(f"Left out, as their experts are too weak to score: variants {weak}")
     if len(summary):
-        save_figure(run_figure(summary), table.with_suffix(".png"))
-    print("Intervals are at 95%, and need two seeds and two targets.")
-    print(f"Wrote {table} and its plot; `mtil report {out}` draws the rest.")
+        save_figure(run_figure(summary), figure)
+    print(f"Intervals are at 95%, and need two seeds and two targets. By {results.versions}.")

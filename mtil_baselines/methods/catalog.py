@@ -7,6 +7,7 @@ from typing import Any
 
 from mtil_baselines.benchmark.method import RESERVED_NAMES, TUNED, Method, check_method, method_name
 from mtil_baselines.benchmark.protocol import Preset
+from mtil_baselines.benchmark.suite import CEILING
 from mtil_baselines.learners.learner import TUNED_LEARNER
 from mtil_baselines.methods.bc import BCMethod
 from mtil_baselines.methods.embedding import Embedding
@@ -19,7 +20,7 @@ from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_envs.spec.family import check_count
 from mtil_envs.user_code import import_module
 
-BASELINES: dict[str, Any] = {
+_ON_THE_NINE: dict[str, Any] = {
     "bc": BCMethod(),
     "mtbc": MTBCMethod(),
     "mtbc-shrunk": ShrunkMTBC(),
@@ -33,6 +34,17 @@ BASELINES: dict[str, Any] = {
     "mtbc-shrunk-tuned": ShrunkMTBC(5000, pull=3.0, learner=TUNED_LEARNER),
     "pooled-tuned": Pooled(5000, learner=TUNED_LEARNER),
 }
+_ON_THE_SUITE_ALONE: dict[str, Any] = {
+    "mtbc-finetune-tuned": MTBCFinetune(5000, finetune_updates=300, learner=TUNED_LEARNER),
+    "nearest-tuned": Nearest(5000, learner=TUNED_LEARNER),
+    "pooled-finetune-tuned": PooledFinetune(5000, finetune_updates=300, learner=TUNED_LEARNER),
+    "embedding-tuned": Embedding(5000, learner=TUNED_LEARNER),
+    CEILING: BCMethod(20_000, learner=TUNED_LEARNER),
+}
+BASELINES = _ON_THE_NINE | _ON_THE_SUITE_ALONE
+# Those whose scores ship.
+PAPER_BASELINES = tuple(_ON_THE_NINE)
+SUITE_BASELINES = ("bc", "mtbc", *(name for name in _ON_THE_NINE if name.endswith(TUNED)), *_ON_THE_SUITE_ALONE)
 
 
 def baseline(name: str) -> Method:
@@ -60,7 +72,7 @@ def make_baselines(
     """A preset's budgets are those of the paper's learner. `budgets` hold for both learners."""
     given = {key: value for key, value in budgets.items() if value is not None}
     usual = {"pretrain_updates": preset.pretrain_updates, "updates": preset.updates} | given
-    return {name: make_baseline(name, trainer, **(given if name.endswith(TUNED) else usual)) for name in names}
+    return {name: make_baseline(name, trainer, **(usual if name in RESERVED_NAMES else given)) for name in names}
 
 
 def labelled(name: str, own: Mapping[str, Method]) -> str:

@@ -16,6 +16,16 @@ _LATEX = str.maketrans(
 )
 
 
+_PLAIN_MARKS = {"best": "{}*", "tied": "{}~", "": "{} "}
+_LATEX_MARKS = {"best": r"\textbf{{{}}}", "tied": r"\underline{{{}}}", "": "{}"}
+
+
+@dataclass(frozen=True)
+class Ranked(Interval):
+    mark: str = ""  # "best", or "tied" with it
+    brief: bool = False  # shown without its interval
+
+
 @dataclass(frozen=True)
 class Plot:
     name: str  # of its files
@@ -37,7 +47,8 @@ class Table:
         return self.cells.astype(object).map(cell_text)
 
     def plain(self) -> str:
-        return str(self.text().to_string(index=False))
+        marked = self.cells.astype(object).map(lambda cell: _marked(cell, cell_text(cell), _PLAIN_MARKS))
+        return str(marked.to_string(index=False))
 
     def numbers(self) -> pd.DataFrame:
         """For a CSV: a column of intervals becomes three."""
@@ -51,14 +62,16 @@ class Table:
                 columns[f"{name}: {end}"] = column.map(lambda cell, end=end: getattr(cell, end, None))
         return pd.DataFrame(columns)
 
-    def latex(self) -> str:
-        """A tabular for the booktabs package."""
+    def latex(self, versions: str) -> str:
+        """A tabular for the booktabs package, with a comment that has its caption and the versions of mtil and MuJoCo."""
         header, *rows = (
-            " & ".join(str(cell).translate(_LATEX) for cell in row) + r" \\"
-            for row in (self.cells.columns, *self.text().to_numpy())
+            " & ".join(_marked(cell, cell_text(cell).translate(_LATEX), _LATEX_MARKS) for cell in row) + r" \\"
+            for row in (self.cells.columns, *self.cells.astype(object).to_numpy())
         )
+        comment = " ".join(["%", *self.caption.split(), "By", *versions.split()]) + "."
         begin = rf"\begin{{tabular}}{{{'l' * self.cells.shape[1]}}}"
-        return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+        body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        return "\n".join([begin + " " + comment, *body, r"\end{tabular}", ""])
 
 
 @dataclass(frozen=True)
@@ -71,4 +84,10 @@ class Section:
 def cell_text(cell: object) -> str:
     if pd.isna(cell):
         return "not measured"
+    if isinstance(cell, Ranked) and cell.brief:
+        cell = cell.value
     return f"{cell:z.2f}" if isinstance(cell, float | Interval) else str(cell)
+
+
+def _marked(cell: object, text: str, marks: dict[str, str]) -> str:
+    return marks[cell.mark].format(text) if isinstance(cell, Ranked) else text

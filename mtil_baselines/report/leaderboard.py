@@ -1,18 +1,19 @@
 """Methods side by side, paired on seeds, targets and start states."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from mtil_baselines.benchmark.method import TUNED
-from mtil_baselines.benchmark.scores import KEY
-from mtil_baselines.benchmark.statistics import difference, interquartile_mean, mean_with_interval, paired, summarize
+from mtil_baselines.benchmark.protocol import MAIN
+from mtil_baselines.benchmark.scores import KEY, Results
+from mtil_baselines.benchmark.statistics import difference, interquartile_mean, mean_with_interval, paired
 from mtil_baselines.report.content import Plot, Section, Table
-from mtil_baselines.report.curves import run_figure
 from mtil_baselines.report.figures import short_name
+from mtil_baselines.report.standings import LEGEND, Standings
+from mtil_envs.registry import ENV_IDS
 
 _PAPER = ("bc", "mtbc")
 
@@ -35,50 +36,58 @@ def _settings(scores: pd.DataFrame, subject: str) -> Iterator[tuple[tuple[Any, .
                 yield (short_name(env), t, n, m), group
 
 
-def leaderboard(scores: pd.DataFrame, subject: str) -> pd.DataFrame:
-    """In each of the subject's settings, every method on the subject's seeds and targets, best first."""
+def leaderboard(scores: pd.DataFrame, subject: str, *others: str) -> pd.DataFrame:
+    """In each of the subject's settings, every method on the subject's seeds and targets, best first.
+
+    The subject and the `others` each have a column with their lead.
+    """
     rows = []
     for setting, group in _settings(scores, subject):
-        own = paired(group[group["method"] == subject])
+        own, *_ = leaders = [paired(group[group["method"] == name]) for name in (subject, *others)]
         ranking: list[list[Any]] = []
         for method, results in group.groupby("method"):
             if len(returns := paired(results).reindex(own.index).dropna()):
-                lead = "" if method == subject else difference(own, returns)
-                ranking.append([*setting, method, mean_with_interval(returns), interquartile_mean(returns), lead])
+                leads = [
+                    "" if method == name else difference(each, returns)
+                    for name, each in zip((subject, *others), leaders, strict=True)
+                ]
+                ranking.append([*setting, method, mean_with_interval(returns), interquartile_mean(returns), *leads])
         rows += sorted(ranking, key=lambda row: -row[5].value)
     rows.sort(key=lambda row: row[:4])
-    return pd.DataFrame(rows, columns=["id", "T", "N", "M", "method", "mean", "IQM", f"lead of {subject}"])
+    titles = [f"lead of {name}" for name in (subject, *others)]
+    return pd.DataFrame(rows, columns=["id", "T", "N", "M", "method", "mean", "IQM", *titles])
 
 
-def overview(scores: pd.DataFrame) -> pd.DataFrame:
-    """A column of means for each method, at each id's largest T."""
-    largest = scores["T"] == scores.groupby("env")["T"].transform("max")
-    table = leaderboard(scores[largest | (scores["T"] == 0)], "mtbc")
-    means = table.assign(mean=[mean.value for mean in table["mean"]])
-    return means.pivot(index=["id", "T", "N", "M"], columns="method", values="mean").reset_index()
+def wide_tables(results: Results) -> list[tuple[Standings, Table]]:
+    """Methods by id at the largest T and N, for each M / |D| that a lab's methods have, or else most methods."""
+    scores = results.tables[MAIN]
+    scores = best_forms(scores[scores["stride"] == 1] if "stride" in scores else scores, results.own)
+    for column in ("T", "N"):
+        scores = scores[(scores[column] == scores.groupby("env")[column].transform("max")) | (scores["T"] == 0)]
+    order = {env_id: place for place, env_id in enumerate(ENV_IDS)}
+    scores = scores.assign(id=scores["env"].map(short_name)).sort_values("env", key=lambda ids: ids.map(order))
+    multiples = scores["M"] / scores["env"].map(lambda env_id: results.envs[env_id][0])
+    counts = scores.dropna(subset="normalized_return").groupby(multiples)["method"].nunique()
+    own = scores["method"].isin(results.own)
+    tables = []
+    for multiple in counts.index:
+        rows = scores[multiples == multiple]
+        if own[rows.index].any() if own.any() else counts[multiple] == counts.max():
+            standings = Standings(rows, "id", results.blocks, "mean over ids", results.own)
+            caption = f"Normalised returns at M = {multiple:g}|D| and T = {rows['T'].max()}. {LEGEND}"
+            tables.append((standings, Table(f"methods-M{multiple:g}", caption, standings.table())))
+    return tables
 
 
-def methods_figure(scores: pd.DataFrame, own: Sequence[str]) -> Figure:
-    return run_figure(summarize(best_forms(scores, own)), columns=4)
-
-
-def compared(scores: pd.DataFrame, own: Sequence[str]) -> pd.DataFrame:
-    """The rows of the settings in which a baseline beyond BC and MTBC was scored."""
-    rivals = ~scores["method"].isin(own) & ~scores["method"].str.removesuffix(TUNED).isin(_PAPER)
-    shared = scores[rivals][["env", "T", "N", "M"]].drop_duplicates()
-    return pd.concat([scores.merge(shared), scores[scores["T"] == 0].merge(shared[["env", "M"]].drop_duplicates())])
-
-
-def leaderboard_section(scores: pd.DataFrame, own: Sequence[str]) -> Section:
-    items: list[Plot | Table] = [
-        Table(f"leaderboard-{number}", f"{name} against the others.", leaderboard(best_forms(scores, own), name))
+def leaderboard_section(results: Results) -> Section:
+    scores, own = best_forms(results.tables[MAIN], results.own), results.own
+    items: list[Plot | Table] = []
+    for standings, table in wide_tables(results):
+        items += [Plot(table.name, table.caption.removesuffix(LEGEND), standings.figure), replace(table, folded=True)]
+    items += [
+        Table(f"leaderboard-{number}", f"{name} against the others.", leaderboard(scores, name))
         for number, name in enumerate(own, 1)
     ]
-    if len(rows := compared(scores, own)):
-        items.append(
-            Plot("methods", "The best form of each method against T.", partial(methods_figure, rows, own), bool(own))
-        )
-        if len(table := leaderboard(rows, "mtbc")):
-            items.append(Table("methods", "Every method's mean at the largest T.", overview(rows)))
-            items.append(Table("leaderboard-mtbc", "MTBC against the others.", table, folded=True))
+    if len(cells := leaderboard(results.tables[MAIN], "mtbc")):
+        items.append(Table("leaderboard-mtbc", "MTBC against the others.", cells, folded=True))
     return Section("Leaderboard", "Paired on seeds, targets and start states. IQM is the interquartile mean.", items)

@@ -13,35 +13,42 @@ from tqdm import tqdm
 from mtil_baselines.benchmark.protocol import MAIN
 from mtil_baselines.benchmark.scores import Results, to_csv
 from mtil_baselines.benchmark.statistics import Interval, summarize
-from mtil_baselines.report.content import Plot, Section, Table
+from mtil_baselines.benchmark.suite import SUITE
+from mtil_baselines.report.content import Plot, Section, Table, cell_text
 from mtil_baselines.report.figures import render, short_name
 from mtil_baselines.report.leaderboard import leaderboard_section
+from mtil_baselines.report.suite import SuiteView
 from mtil_envs.storage import require_writable, write_atomically
 
 
 def write_report(results: Results, out: Path, further: Sequence[Section] = ()) -> Path:
     for folder in ("figures", "tables"):
         require_writable(out / folder)
-    sections = [*further, _all_scores(results)]
-    if MAIN in results.tables:
-        sections.insert(0 if results.own else 1, leaderboard_section(results.tables[MAIN], results.own))
+    shown = {name for name, scores in results.tables.items() if scores["normalized_return"].notna().any()}
+    sections = [
+        *([SuiteView(results).section()] if SUITE in shown else []),
+        *([leaderboard_section(results)] if MAIN in shown else []),
+        *further,
+        _all_scores(results),
+    ]
     missing = [
         f"{experiment}: {short_name(env_id)}, {method}: {lacking:,} of {planned:,} scores are missing"
         for (experiment, env_id, method), (lacking, planned) in sorted(results.missing.items())
     ]
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     items = [item for section in sections for item in section.items]
-    written = iter([_write(item, out) for item in tqdm(items, "Figures and tables", leave=False)])
+    written = iter([_write(item, out, results.versions) for item in tqdm(items, "Figures and tables", leave=False)])
     html = templates.get_template("page.html").render(
         sections=[(section, [next(written) for _ in section.items]) for section in sections if section.items],
         missing=missing,
         notes=results.notes,
+        versions=results.versions,
     )
     write_atomically(out / "index.html", html.encode())
     return out / "index.html"
 
 
-def _write(item: Plot | Table, out: Path) -> dict[str, Any]:
+def _write(item: Plot | Table, out: Path, versions: str) -> dict[str, Any]:
     """Write the item's files, and return what the page shows of it."""
     name = re.sub(r"[^\w-]", "_", item.name)
     shown: dict[str, Any] = {"caption": item.caption, "folded": item.folded}
@@ -50,8 +57,11 @@ def _write(item: Plot | Table, out: Path) -> dict[str, Any]:
         files = {f"figures/{name}.{kind}": render(figure, kind) for kind in ("png", "pdf")}
         shown["image"] = base64.b64encode(files[f"figures/{name}.png"]).decode()
     else:
-        files = {f"tables/{name}.csv": to_csv(item.numbers()), f"tables/{name}.tex": item.latex().encode()}
-        shown |= {"header": list(item.cells.columns), "rows": item.text().to_numpy().tolist()}
+        numbers = to_csv(item.numbers().assign(versions=versions))
+        files = {f"tables/{name}.csv": numbers, f"tables/{name}.tex": item.latex(versions).encode()}
+        cells = item.cells.astype(object).to_numpy()
+        rows = [[(cell_text(cell), getattr(cell, "mark", "")) for cell in row] for row in cells]
+        shown |= {"header": list(item.cells.columns), "rows": rows}
     for path, content in files.items():
         write_atomically(out / path, content)
     return shown | {"files": list(files)}

@@ -12,7 +12,8 @@ import pandas as pd
 
 from mtil_baselines.benchmark.protocol import Grid
 from mtil_baselines.runner import work
-from mtil_baselines.runner.plan import Plan, Unit, own_or_shipped_expert
+from mtil_baselines.runner.experts import Experts
+from mtil_baselines.runner.plan import Plan, Unit
 from mtil_envs.data.demos import Demonstrations, collect
 from mtil_envs.registry import lookup
 
@@ -30,7 +31,7 @@ def forecast(plan: Plan, units: Sequence[Unit], timed: Sequence[str]) -> pd.Data
 
 
 def _forecast(plan: Plan, grid: Grid, to_run: set[Unit], timed: Sequence[str]) -> dict[str, Any]:
-    scores = [score for score in plan.scores if score.env_id == grid.env_id]
+    scores = [score for score in plan.scores if score.grid == grid.name]
     probe = _Probe(plan, grid)
     seconds: dict[Unit, float] = {}
     for score in scores:
@@ -38,14 +39,16 @@ def _forecast(plan: Plan, grid: Grid, to_run: set[Unit], timed: Sequence[str]) -
             continue
         per_source, per_target = probe.fits(score.method) if score.method in timed else (0.0, 0.0)
         seconds[score.unit] = per_target + grid.episodes * probe.episode
-        seconds[score.prior] = per_source * score.cell.source_count
+        learner = getattr(plan.entries[score.method].method, "learner", None) if per_source else None
+        count = score.cell.source_count
+        seconds[score.prior] = per_source * (learner.counted_sources(count) if learner else count)
         for data, size in (*score.prior.needs, score.unit.needs[1]):
             steps = (size or 0) * (score.cell.stride if data is score.unit.needs[1][0] else 1)
             seconds[data] = max(seconds.get(data, 0), probe.episode * max(1, steps / probe.horizon))
     left = seconds.keys() & to_run
     counts = Counter(str(unit.kind) for unit in left)
     return {
-        "env": grid.env_id,
+        "env": grid.name,
         "planned scores": len(scores),
         **counts,
         "core-minutes": sum(seconds[unit] for unit in left) / 60,
@@ -68,7 +71,7 @@ def _shortened(method: Any, names: Sequence[str], most: int = _PROBE_UPDATES) ->
 class _Probe:
     def __init__(self, plan: Plan, grid: Grid) -> None:
         definition, target = lookup(grid.env_id), grid.targets[0]
-        expert = own_or_shipped_expert(definition, plan.experts, target)
+        expert = Experts(definition, plan.experts)[target]
         self.horizon = definition.family.horizon
         seconds, data = _seconds(partial(collect, definition, target, expert, grid.episodes * self.horizon, 0))
         self.episode = seconds / grid.episodes

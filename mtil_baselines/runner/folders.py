@@ -1,6 +1,6 @@
 """Reads folders of results into tables, with no need of the code that made them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -10,7 +10,9 @@ from typing import Any
 import pandas as pd
 
 from mtil_baselines.benchmark.method import RESERVED_NAMES
-from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, KEY, Group, Results
+from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, KEY, Group, Results, file_name, read_scores
+from mtil_baselines.benchmark.suite import SUITE
+from mtil_baselines.runner.identity import versions
 from mtil_baselines.runner.store import Store, place
 
 _ScoreKey = str | dict[str, Any]  # a shipped score stands in the record itself
@@ -20,23 +22,26 @@ _ScoreKey = str | dict[str, Any]  # a shipped score stands in the record itself
 class _Planned:
     """The cells that runs with the same settings have planned for one group."""
 
-    protocol: tuple[Any, ...]  # episodes, split, sources, and the id's code and experts
+    grid: Mapping[str, Any]
     method: Mapping[str, Any]
     cells: dict[tuple[int, ...], list[tuple[_ScoreKey, str | None]]] = field(default_factory=lambda: defaultdict(list))
 
 
 @dataclass
 class _Merge:
-    """Groups join if their id's protocol and these fields of their method agree with the first that came."""
+    """Groups join if their grid's protocol and these fields of their method agree with the first that came."""
 
     fields: Sequence[str]
+    across_labs: bool = False  # a task of the suite is the same under any code of ours, as its checksums show
     groups: dict[Group, _Planned] = field(default_factory=dict)
-    protocols: dict[tuple[str, str], tuple[Any, ...]] = field(default_factory=dict)
+    protocols: dict[tuple[str, str], list[Any]] = field(default_factory=dict)
 
     def add(self, group: Group, planned: _Planned) -> bool:
-        if self.protocols.setdefault(group[:2], planned.protocol) != planned.protocol:
+        protocol = [planned.grid.get(name) for name in ("episodes", "split", "source_pool", "row")]
+        protocol.append(None if self.across_labs and group[0] == SUITE else planned.grid["experts"])
+        if self.protocols.setdefault(group[:2], protocol) != protocol:
             return False
-        first = self.groups.setdefault(group, _Planned(planned.protocol, planned.method))
+        first = self.groups.setdefault(group, _Planned(planned.grid, planned.method))
         if agree := all(first.method[name] == planned.method[name] for name in self.fields):
             for cell, keys in planned.cells.items():
                 first.cells[cell] += keys
@@ -44,53 +49,75 @@ class _Merge:
 
 
 def read_folders(folders: Sequence[Path]) -> Results:
-    """Within a folder the settings of the latest run count. Folders whose settings differ are refused."""
-    stores, merged, notes = [Store(folder) for folder in folders], _Merge(["fingerprint"]), []
-    envs: dict[str, tuple[int, bool]] = {}
+    """Within a folder the settings of the latest run count. Folders whose settings differ are refused.
+
+    A folder with no units, as another lab sends it, is read from its tables of scores.
+    """
+    stores, merged, notes = [Store(folder) for folder in folders], _Merge(["fingerprint"], across_labs=True), []
+    all_runs, contents = [], []
     for store in stores:
         if not (runs := store.runs()):
-            raise FileNotFoundError(f"{store.folder} holds no results of `mtil run`")
-        envs |= _envs(runs)
+            raise FileNotFoundError(f"{store.folder} holds no results of `mtil run`: its folder `runs` has no record")
+        all_runs += runs
         latest = _Merge(["fingerprint", "settings"])
         outdated = {group for run in runs[::-1] for group, each in _planned(run).items() if not latest.add(group, each)}
         notes += [f"{store.folder}: left out {_name(g)} with the settings of an earlier run." for g in sorted(outdated)]
-        for group, planned in latest.groups.items():
+        contents.append(latest.groups)
+    owners = Counter(name for groups in contents for name in _own(groups))
+    for store, groups in zip(stores, contents, strict=True):
+        if not (store.folder / "units").exists():
+            _fill_from_tables(groups, store.folder)
+            renamed = {name: f"{name} ({store.folder})" for name in _own(groups) if owners[name] > 1}
+            groups = {(*group[:2], renamed.get(group[2], group[2])): each for group, each in groups.items()}
+        for group, planned in groups.items():
             if not merged.add(group, planned):
                 raise ValueError(f"{store.folder} has {_name(group)} with other settings than an earlier folder")
             if merged.groups[group].method["settings"] != planned.method["settings"]:
                 notes.append(f"{store.folder}: {_name(group)} describes itself otherwise than in an earlier folder.")
-    return _results(merged.groups, stores, envs, notes)
+    return _results(merged.groups, stores, all_runs, notes)
 
 
 def read_run(record: Mapping[str, Any], store: Store) -> Results:
-    """What is stored of one plan."""
-    return _results(_planned(record), [store], _envs([record]), [])
-
-
-def _envs(runs: Sequence[Mapping[str, Any]]) -> dict[str, tuple[int, bool]]:
-    return {grid["env_id"]: (grid["dataset_size"], grid["discrete"]) for run in runs for grid in run["grids"]}
+    """What is stored of one run."""
+    return _results(_planned(record), [store], [record], [])
 
 
 def _name(group: Group) -> str:
-    experiment, env_id, method = group
-    return f"{method} on {env_id} ({experiment})"
+    experiment, name, method = group
+    return f"{method} on {name} ({experiment})"
+
+
+def _own(groups: Mapping[Group, _Planned]) -> list[str]:
+    # The first release's records do not say whose a method is.
+    return sorted({name for (_, _, name), each in groups.items() if each.method.get("own", name not in RESERVED_NAMES)})
 
 
 def _planned(run: Mapping[str, Any]) -> dict[Group, _Planned]:
-    protocols = {
-        grid["env_id"]: (grid["episodes"], grid["split"], grid["source_pool"], grid["experts"]) for grid in run["grids"]
-    }
+    grids = {grid.get("task") or grid["env_id"]: grid for grid in run["grids"]}
     groups: dict[Group, _Planned] = {}
-    for env_id, method, *cell, score_key, estimates_key in run["scores"]:
-        group = run["experiment"], env_id, method
+    for name, method, *cell, score_key, estimates_key in run["scores"]:
+        group = run["experiment"], name, method
         if group not in groups:
-            groups[group] = _Planned(protocols[env_id], run["methods"][method])
+            groups[group] = _Planned(grids[name], run["methods"][method])
         groups[group].cells[tuple(cell)].append((score_key, estimates_key))
     return groups
 
 
+def _fill_from_tables(groups: Mapping[Group, _Planned], folder: Path) -> None:
+    """A row counts if the record planned it, with the same settings."""
+    for experiment in {group[0] for group in groups}:
+        if not (path := folder / file_name(experiment)).exists():
+            continue
+        for row in read_scores(path).to_dict("records"):
+            planned = groups.get((experiment, row.get("task", row["env"]), row["method"]))
+            cell = row["seed"], row["T"], row["N"], row["target"], row["M"], row.get("stride", 1)
+            described = planned and (planned.method["settings"], planned.grid["episodes"])
+            if planned and cell in planned.cells and described == (row["settings"], row["episodes"]):
+                planned.cells[cell].append((row, None))
+
+
 def _results(
-    groups: Mapping[Group, _Planned], stores: Sequence[Store], envs: dict[str, tuple[int, bool]], notes: list[str]
+    groups: Mapping[Group, _Planned], stores: Sequence[Store], runs: Sequence[Mapping[str, Any]], notes: list[str]
 ) -> Results:
     @lru_cache(maxsize=256)
     def load(kind: Any, key: str) -> Any:
@@ -104,28 +131,37 @@ def _results(
 
     rows: dict[str, list[dict[str, Any]]] = {experiment: [] for experiment, _, _ in groups}
     missing = {}
-    for (experiment, env_id, method), planned in groups.items():
+    for (experiment, name, method), planned in groups.items():
         before = len(rows[experiment])
         shared = {
-            "env": env_id,
+            "env": planned.grid["env_id"],
             "method": method,
-            "episodes": planned.protocol[0],
+            "episodes": planned.grid["episodes"],
             "settings": planned.method["settings"],
-        }
+        } | ({"task": name} if experiment == SUITE else {})
         for (seed, t, n, target, m, stride), keys in planned.cells.items():
             if values := next(filter(None, (measured(*pair, place(target, m)) for pair in keys)), None):
                 cell = {"T": t, "N": n, "M": m, "seed": seed, "target": target, "stride": stride}
                 rows[experiment].append(values | shared | cell)
         if lacking := len(planned.cells) - (len(rows[experiment]) - before):
-            missing[experiment, env_id, method] = lacking, len(planned.cells)
-    # The first release's records do not say whose a method is.
-    own = {name for (_, _, name), planned in groups.items() if planned.method.get("own", name not in RESERVED_NAMES)}
-    return Results({experiment: _table(each) for experiment, each in rows.items()}, envs, missing, notes, sorted(own))
+            missing[experiment, name, method] = lacking, len(planned.cells)
+    grids = [grid for run in runs for grid in run["grids"]]
+    used = {versions(*(run["libraries"].get(name, "unknown") for name in ("mtil", "mujoco"))) for run in runs}
+    return Results(
+        {experiment: _table(each, experiment) for experiment, each in rows.items()},
+        {grid["env_id"]: (grid["dataset_size"], grid["discrete"]) for grid in grids if not grid.get("task")},
+        missing,
+        notes,
+        _own(groups),
+        "; ".join(sorted(used)),
+        {grid["env_id"]: grid.get("block", grid["env_id"]) for grid in grids},
+    )
 
 
-def _table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    further = sorted({name for row in rows for name in row} - {*COLUMNS, *ESTIMATES, "stride"})
-    table = pd.DataFrame(rows, columns=[*COLUMNS, *ESTIMATES, *further, "stride"])
+def _table(rows: Sequence[Mapping[str, Any]], experiment: str) -> pd.DataFrame:
+    task = ["task"] if experiment == SUITE else []
+    further = sorted({name for row in rows for name in row} - {*task, *COLUMNS, *ESTIMATES, "stride"})
+    table = pd.DataFrame(rows, columns=[*task, *COLUMNS, *ESTIMATES, *further, "stride"])
     table = table.astype(dict.fromkeys(["return", "normalized_return", *ESTIMATES, *further], float))
-    table = table.sort_values([*KEY, "stride"], ignore_index=True)
+    table = table.sort_values([*task, *KEY, "stride"], ignore_index=True)
     return table if (table["stride"] > 1).any() else table.drop(columns="stride")

@@ -20,3 +20,7 @@ def engine_checksum() -> str:
     return digest(
         mujoco.__version__, sorted(file.read_text("utf-8") for each in packages for file in each.rglob("*.py"))
     )
+
+
+def versions(mtil: str = mtil_envs.__version__, physics: str = mujoco.__version__) -> str:
+    return f"mtil {mtil}, MuJoCo {physics}"

@@ -18,7 +18,7 @@ def settle_stored(plan: Plan, shard: tuple[int, int], store: Store, resume: bool
             lines.append(f"Resuming: {count:,} stored scores of {owner} are reused.")
             continue
         if not any(path.stem in goals for path in stored):  # no repeat, so other ids stay, and this plan's other shards
-            stored = [path for path in stored if any(tag(start, grid.env_id) in path.stem for grid in plan.grids)]
+            stored = [path for path in stored if any(tag(start, grid.name) in path.stem for grid in plan.grids)]
             results = {path.stem for path in stored if path.suffix == ".json"}
             stored = [] if shard[1] > 1 and results <= planned else stored
         if stored:

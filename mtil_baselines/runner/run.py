@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from mtil_baselines.runner.backends import Backend
+from mtil_baselines.runner.backends import Backend, InProcess
 from mtil_baselines.runner.plan import Unit
 from mtil_baselines.runner.store import Store
 
@@ -56,7 +56,11 @@ def run_units(units: Sequence[Unit], store: Store, backend: Backend, progress: b
         while queue.ready or running:
             while queue.ready and len(running) < backend.capacity():
                 unit = queue.pop()
-                running[backend.submit(partial(_attempt, unit.function, queue.inputs(unit)))] = unit
+                running[
+                    (InProcess() if unit.local else backend).submit(
+                        partial(_attempt, unit.function, queue.inputs(unit))
+                    )
+                ] = unit
             for future in wait(running, timeout=2, return_when=FIRST_COMPLETED).done:
                 unit = running.pop(future)
                 if error := RuntimeError("it was cancelled") if future.cancelled() else future.exception():

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from llvmlite.binding import get_host_cpu_name
 
 from mtil_baselines.runner.identity import digest
+from mtil_envs import __version__
 from mtil_envs.data.demos import load_demonstrations
 from mtil_envs.experts.network import Network
 from mtil_envs.storage import NewerFormatError, NpzFormat, check_version, write_atomically
@@ -22,7 +23,7 @@ FORMAT_VERSION = 1
 Kind = Literal["data", "encoders", "scores", "estimates"]
 
 _ENCODER = NpzFormat("mtil encoder", version=1)
-_LIBRARIES = ("mtil", "gymnasium", "mujoco", "dm-control", "numpy", "scipy", "numba", "torch", "imitation", "jax")
+_LIBRARIES = ("gymnasium", "mujoco", "dm-control", "numpy", "scipy", "numba", "torch", "imitation", "jax")
 
 
 class Store:
@@ -73,13 +74,14 @@ class Store:
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
 
-    def record_run(self, plan: Mapping[str, Any]) -> None:
+    def record_run(self, plan: Mapping[str, Any]) -> dict[str, Any]:
         """Note what a command means to compute, before it starts: a report tells from this what is missing."""
         processor = {"processor": get_host_cpu_name(), "numba_cpu_name": os.environ.get("NUMBA_CPU_NAME")}
         run = {"machine": platform.machine(), **processor, "libraries": _library_versions(), **plan}
         path = self.folder / "runs" / f"{digest(run)}.json"
         path.parent.mkdir(exist_ok=True)
         write_atomically(path, _json({"started": time.time(), **run}))
+        return run
 
     def runs(self) -> list[dict[str, Any]]:
         """The records, oldest first."""
@@ -126,7 +128,7 @@ def _without_nan(value: Any) -> Any:
 
 
 def _library_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
+    versions = {"python": platform.python_version(), "mtil": __version__}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)

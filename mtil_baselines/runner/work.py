@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mtil_baselines.runner.isolation import Sealed, seeded
+from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import Demonstrations, collect
 from mtil_envs.experts.expert import Expert
 from mtil_envs.experts.network import Network
@@ -30,9 +31,17 @@ def checksum(data: Sequence[Demonstrations], earlier: str = "") -> str:
     return f"sha256:{digest.hexdigest()[:16]}"
 
 
-def data_set(definition: Definition, variant: int, expert: Expert, size: int, seed: int, stride: int) -> Demonstrations:
+def data_set(
+    definition: Definition,
+    variant: int,
+    expert: Expert,
+    demonstrator: Demonstrator | None,
+    size: int,
+    seed: int,
+    stride: int,
+) -> Demonstrations:
     """Every `stride`th step of the expert's episodes, from a random first one in each."""
-    data = collect(definition, variant, expert, size * stride, seed)
+    data = collect(definition, variant, expert, size * stride, seed, demonstrator)
     if stride == 1:
         return data
     assert data.episode_seeds is not None

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces
 
+from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.experts.expert import load_expert
+from mtil_envs.experts.policy import Policy
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import play
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
@@ -116,17 +118,31 @@ def demonstrations(
     definition = lookup(env_id)
     if check_count("n", n, minimum=1) > MAX_TRANSITIONS:
         raise ValueError(f"n must be at most {MAX_TRANSITIONS:,}, got {n:,}: use several seeds for more")
-    return collect(definition, variant, load_expert(env_id, variant, folder=folder), n, check_count("seed", seed))
+    expert = load_expert(env_id, variant, folder=folder)
+    return collect(definition, variant, expert, n, check_count("seed", seed), usual_demonstrator(definition))
 
 
-def collect(definition: Definition, variant: int | None, expert: Act, n: int, seed: int) -> Demonstrations:
+def usual_demonstrator(definition: Definition) -> Demonstrator | None:
+    """None is the expert as it is, in float32, with which the paper's ids were released."""
+    return Demonstrator() if definition.derivation else None
+
+
+def collect(
+    definition: Definition,
+    variant: int | None,
+    expert: Policy,
+    n: int,
+    seed: int,
+    demonstrator: Demonstrator | None = None,
+) -> Demonstrations:
     family, seeds = definition.family, list[int]()
     parts: list[tuple[np.ndarray, ...]] = []
     while (lacking := n - sum(len(part[0]) for part in parts)) > 0:
         usual_length = (n - lacking) / len(seeds) if seeds else family.horizon
         count = min(_EPISODES_AT_ONCE, math.ceil(lacking / usual_length))
         seeds = episode_seeds(Purpose.DEMONSTRATION, len(seeds) + count, family.name, variant, seed)
-        parts.append(_episodes(definition, variant, expert, seeds[-count:]))
+        act = demonstrator.acting(expert, seeds[-count:]) if demonstrator else expert
+        parts.append(_episodes(definition, variant, act, seeds[-count:]))
     observations, actions, rewards, lengths, finals = map(np.concatenate, zip(*parts, strict=True))
     both_spaces = copy.deepcopy((family.observation_space, definition.action_space))
     return Demonstrations(

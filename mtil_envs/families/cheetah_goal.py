@@ -8,11 +8,13 @@ It is 0 past 1.2 rad of pitch.
 from dataclasses import replace
 from typing import Any
 
+import mujoco
 import numpy as np
 from dm_control.suite import cheetah as stock
 
 from mtil_envs.families import cheetah
 from mtil_envs.sim import control
+from mtil_envs.sim.camera import Mark
 from mtil_envs.sim.teacher import GoalSimulator, taught
 from mtil_envs.spec.family import Parameter
 from mtil_envs.spec.recipe import Gates, Recipe, Training, table_3
@@ -40,8 +42,18 @@ def _edit(mjcf: control.Mjcf, params: Params) -> None:
     """The goal is no part of the physics."""
 
 
+def _marks(qpos: np.ndarray, params: Params) -> list[Mark]:
+    """Above the torso, a bar at the goal's pitch and an arrow as long as its speed."""
+    bar, arrow = np.array([[qpos[0], 0, 1.05], [qpos[0], 0, 1.3]])
+    half = 0.4 * np.array([np.cos(params["pitch"]), 0, -np.sin(params["pitch"])])
+    return [
+        (mujoco.mjtGeom.mjGEOM_CAPSULE, bar - half, bar + half),
+        (mujoco.mjtGeom.mjGEOM_ARROW, arrow, arrow + np.array([0.35 * params["speed"], 0, 0])),
+    ]
+
+
 class CheetahGoalSimulator(GoalSimulator, cheetah.CheetahSimulator):
-    domain = control.Domain("cheetah.xml", _edit, stock.Physics, _Task)
+    domain = control.Domain("cheetah.xml", _edit, stock.Physics, _Task, marks=_marks)
 
     def rewards(self) -> np.ndarray:
         return reward(self._speed, self.qpos[:, 2], *self.goals.T)

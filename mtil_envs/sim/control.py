@@ -16,7 +16,7 @@ from gymnasium import spaces
 from mujoco.batch import Batch
 from shimmy.dm_control_compatibility import DmControlCompatibilityV0
 
-from mtil_envs.sim.camera import Camera
+from mtil_envs.sim.camera import Camera, Mark
 from mtil_envs.sim.single import FamilyEnv
 from mtil_envs.spec.family import Family, Parameter
 from mtil_envs.spec.simulator import Params, Simulator, UnstableSimulationError
@@ -61,6 +61,7 @@ class Domain:
     physics: Any
     make_task: Callable[[Params], Any]
     substeps: int = 1
+    marks: Callable[[np.ndarray, Params], Sequence[Mark]] | None = None  # of the joints' positions
 
     def model(self, params: Params, visual: bool = False) -> mujoco.MjModel:
         mjcf = Mjcf(self.filename)
@@ -141,7 +142,8 @@ class ControlEnv(FamilyEnv):
     def _draw(self) -> np.ndarray:
         if self._camera is None:
             self._camera = Camera(self._domain.model(self._params, visual=True))
-        return self._camera.shoot(self.physics.data.qpos)
+        qpos, marks = self.physics.data.qpos, self._domain.marks
+        return self._camera.shoot(qpos, marks(qpos, self._params) if marks else ())
 
     def close(self) -> None:
         if self._camera is not None:

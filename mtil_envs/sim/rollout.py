@@ -51,5 +51,5 @@ def random_returns(definition: Definition, variant: int | None, seeds: Sequence[
 
 def start_seeds(definition: Definition, variant: int | None, purpose: Purpose = Purpose.EVALUATION) -> list[int]:
     """The start states on which a variant is scored, or on which its expert's checkpoints are chosen."""
-    family = definition.family
-    return episode_seeds(purpose, family.evaluation_episodes, family.name, variant)
+    body, variant = definition.body(variant)
+    return episode_seeds(purpose, body.family.evaluation_episodes, body.family.name, variant)

@@ -53,10 +53,6 @@ def _with_goal(size: int, params: Params) -> Affine:
     return Affine(np.eye(size, size + len(params)), np.concatenate([np.zeros(size), list(params.values())]))
 
 
-def _nominal(_: int | None) -> None:
-    return None
-
-
 def taught(name: str, family: Family, dataset_size: int, training: Training) -> Definition:
     """An id whose experts are one teacher, with each variant's goal folded into its first layer."""
     [size] = family.observation_space.shape
@@ -71,5 +67,5 @@ def taught(name: str, family: Family, dataset_size: int, training: Training) -> 
     )
     teacher = Definition(f"{name}Teacher", teaching, dataset_size, training)
     return Definition(
-        name, family, dataset_size, training, derivation=Derivation(teacher, _nominal, partial(_with_goal, size))
+        name, family, dataset_size, training, derivation=Derivation(teacher, partial(_with_goal, size), taught=True)
     )

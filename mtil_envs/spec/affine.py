@@ -15,3 +15,8 @@ class Affine:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         # A matrix product would add in an order of the processor's choosing.
         return np.multiply(x[..., None], self.matrix, dtype=float).sum(axis=-2) + self.offset
+
+
+def rescaled(standard: Affine, mean: np.ndarray, scale: np.ndarray) -> Affine:
+    """The map that standardises, applies `standard`, and scales back."""
+    return Affine(standard.matrix / scale[:, None] * scale, standard(-mean / scale) * scale + mean)

@@ -11,6 +11,7 @@ from mtil_envs.spec.affine import Affine
 from mtil_envs.spec.family import Family
 from mtil_envs.spec.recipe import Training
 from mtil_envs.spec.simulator import Params
+from mtil_envs.spec.variants import MANY_SOURCE_VARIANTS, SOURCE_VARIANTS, body_variant
 
 Act = Callable[[np.ndarray], np.ndarray]
 Grader = Callable[[Act, Sequence[int], np.ndarray], float]
@@ -21,9 +22,12 @@ class Derivation:
     """How an id's experts follow from those of another, so that every variant has one at no cost."""
 
     source: "Definition"
-    source_variant: Callable[[int | None], int | None]
-    inputs: Callable[[Params], Affine] | None = None  # from an observation to the source's
-    outputs: Callable[[Params], Affine] | None = None  # from the source's action to ours
+    inputs: Callable[[Params], Affine | None]  # from an observation to the source's
+    outputs: Callable[[Params], Affine | None] | None = None  # from the source's action to ours
+    taught: bool = False  # the source's nominal expert serves all. Otherwise a variant is one of its own in disguise
+
+    def source_variant(self, variant: int | None) -> int | None:
+        return None if variant is None or self.taught else body_variant(variant)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,3 +54,19 @@ class Definition:
     @property
     def action_space(self) -> ActionSpace:
         return self.family.action_space if self.action_table is None else spaces.Discrete(len(self.action_table))
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return MANY_SOURCE_VARIANTS if self.derivation else tuple(SOURCE_VARIANTS)
+
+    def trained(self, variant: int | None = None) -> tuple["Definition", int | None]:
+        """The id and variant whose expert PPO trained for this variant."""
+        if not self.derivation:
+            return self, variant
+        return self.derivation.source.trained(self.derivation.source_variant(variant))
+
+    def body(self, variant: int | None = None) -> tuple["Definition", int | None]:
+        """The id and variant behind any disguise."""
+        if not self.derivation or self.derivation.taught:
+            return self, variant
+        return self.derivation.source.body(self.derivation.source_variant(variant))

@@ -4,6 +4,7 @@ import difflib
 import math
 import numbers
 import random
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -64,6 +65,7 @@ class Family:
     make_simulator: Callable[[Sequence[Params]], Simulator]
     render_modes: tuple[str, ...] = ("rgb_array",)
     draw: Callable[[Sequence[Parameter], Callable[[], float]], Params] = draw_independently
+    inherit: Callable[[int], Params] | None = None  # a variant's parameters that `draw` leaves to another family
     check_together: Callable[[Params], None] | None = None
     dt: float = 1.0  # seconds a step; 1 where there is no clock
 
@@ -74,7 +76,7 @@ class Family:
         else:
             # Python promises this stream for ever; NumPy's Generator does not.
             stream = random.Random(f"mtil/{self.name}/{check_count('variant', variant)}")
-            params = self.draw(self.parameters, stream.random)
+            params = (self.inherit(variant) if self.inherit else {}) | self.draw(self.parameters, stream.random)
         if overrides is not None and not isinstance(overrides, Mapping):
             raise ValueError(f"params must be a dict of names and numbers, got {overrides!r}")
         for name, value in (overrides or {}).items():
@@ -87,5 +89,6 @@ class Family:
         known = {p.name: p for p in self.parameters}
         if name not in known:
             [nearest] = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0)
-            raise ValueError(f"unknown parameter {name!r}: did you mean {nearest!r}? Known: {', '.join(known)}")
+            listed = textwrap.shorten(", ".join(known), 400, placeholder=" and more")
+            raise ValueError(f"unknown parameter {name!r}: did you mean {nearest!r}? Known: {listed}")
         return known[name]

@@ -1,0 +1,40 @@
+"""Maps of observations and actions, folded into a policy's first and last layer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mtil_envs.experts.policy import Normalizer, Policy
+from mtil_envs.spec.affine import Affine
+from mtil_envs.spec.definition import Definition
+
+
+def derived(definition: Definition, variant: int | None, trained: Policy) -> Policy:
+    """A variant's expert, from that of `definition.trained(variant)`."""
+    if not (derivation := definition.derivation):
+        return trained
+    policy = derived(derivation.source, derivation.source_variant(variant), trained)
+    params = definition.family.params(variant)
+    if inputs := derivation.inputs(params):
+        policy = _with_inputs(policy, inputs)
+    if outputs := derivation.outputs and derivation.outputs(params):
+        policy = _with_outputs(policy, outputs)
+    return policy
+
+
+def _with_inputs(policy: Policy, inputs: Affine) -> Policy:
+    """Acts on x as the policy does on inputs(x), unless its normaliser clips. That keeps its first entries."""
+    network, size = policy.network, len(inputs.matrix)
+    old = policy.normalizer or Normalizer(np.zeros(len(network.w1)), np.ones(len(network.w1)), np.inf)
+    new = Normalizer(old.mean[:size], old.std[:size], old.clip)
+    w1 = Affine(network.w1)(inputs.matrix * new.std[:, None] / old.std)
+    b1 = Affine(network.w1, network.b1)((inputs(new.mean) - old.mean) / old.std)
+    network = replace(network, w1=w1.astype(np.float32), b1=b1.astype(np.float32))
+    return replace(policy, network=network, normalizer=policy.normalizer and new)
+
+
+def _with_outputs(policy: Policy, outputs: Affine) -> Policy:
+    """Its means or logits pass through `outputs`."""
+    network = policy.network
+    head_w, head_b = Affine(outputs.matrix)(network.head_w), outputs(network.head_b)
+    return replace(policy, network=replace(network, head_w=head_w.astype(np.float32), head_b=head_b.astype(np.float32)))

@@ -1,0 +1,147 @@
+"""An id with a map in front of its actions or behind its observations. This fits any id, a lab's too."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from mtil_envs.sim.single import FamilyEnv
+from mtil_envs.spec.affine import Affine
+from mtil_envs.spec.definition import Definition, Derivation
+from mtil_envs.spec.family import Family, Parameter
+from mtil_envs.spec.simulator import Params, Simulator
+from mtil_envs.spec.variants import body_variant
+
+
+class Transform:
+    """Parameters of its own, and what they do. Each map comes with its inverse, which the expert takes in."""
+
+    parameters: tuple[Parameter, ...]
+
+    def draw(self, uniform: Callable[[], float]) -> Params:
+        raise NotImplementedError
+
+    def check(self, params: Params) -> None:
+        raise NotImplementedError
+
+    def observation_space(self, inner: spaces.Box) -> spaces.Box:
+        return inner
+
+    def observations(self, params: Params, inverse: bool = False) -> Affine | None:
+        """From the body's observation to what is shown."""
+        return None
+
+    def actions(self, params: Params, inverse: bool = False) -> Affine | None:
+        """From the given action to the body's. Discrete ones are mapped as one-hots."""
+        return None
+
+
+class _Maps:
+    """A transform's maps for each slot."""
+
+    def __init__(self, base: Definition, transform: Transform, params: Sequence[Params]) -> None:
+        self.body_params = [_of_body(base.family, each) for each in params]
+        self._base = base
+        self._observations = _stack([transform.observations(each) for each in params])
+        self._actions = _stack([transform.actions(each) for each in params])
+
+    def shown(self, observations: np.ndarray) -> np.ndarray:
+        return self._observations(observations).astype(np.float32) if self._observations else observations
+
+    def applied(self, actions: np.ndarray) -> np.ndarray:
+        if self._actions and actions.ndim == 1:
+            actions = self._actions.matrix[np.arange(len(actions)), actions].argmax(axis=1)
+        elif self._actions:
+            actions = self._actions(actions).astype(actions.dtype if actions.dtype.kind == "f" else float)
+        return actions if self._base.action_table is None else self._base.action_table[actions]
+
+
+def _stack(maps: Sequence[Any]) -> Affine | None:
+    return maps[0] and Affine(np.stack([each.matrix for each in maps]), np.stack([each.offset for each in maps]))
+
+
+def _of_body(family: Family, params: Params) -> Params:
+    return {parameter.name: params[parameter.name] for parameter in family.parameters}
+
+
+class TransformedSimulator(Simulator):
+    def __init__(self, base: Definition, transform: Transform, params: Sequence[Params]) -> None:
+        self._maps = _Maps(base, transform, params)
+        self._body = base.family.make_simulator(self._maps.body_params)
+
+    def seed(self, slot: int, seed: int | None) -> None:
+        self._body.seed(slot, seed)
+
+    def reset(self, slots: np.ndarray) -> None:
+        self._body.reset(slots)
+
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        return self._body.step(self._maps.applied(actions))
+
+    def observe(self) -> np.ndarray:
+        return self._maps.shown(self._body.observe())
+
+    def ended(self) -> np.ndarray | bool:
+        return self._body.ended()
+
+
+class TransformedEnv(FamilyEnv):
+    """`body` is the environment behind the maps."""
+
+    def __init__(
+        self, base: Definition, transform: Transform, family: Family, params: Params, render_mode: str | None
+    ) -> None:
+        self._maps = _Maps(base, transform, [params])
+        self.body: Any = base.family.make_env(base.family, self._maps.body_params[0], render_mode)
+        super().__init__(family, params, render_mode, self.body.metadata["render_fps"])
+
+    def _start(self, seed: int | None) -> np.ndarray:
+        return self._maps.shown(self.body.reset(seed=self._inner_seed(seed))[0][None])[0]
+
+    def _advance(self, action: np.ndarray) -> tuple[np.ndarray, float]:
+        observation, reward, *_ = self.body.step(self._maps.applied(action[None])[0])
+        return self._maps.shown(observation[None])[0], reward
+
+    def _draw(self) -> np.ndarray | str:
+        return self.body.render()
+
+    def close(self) -> None:
+        self.body.close()
+
+
+def _draw(transform: Transform, _: Sequence[Parameter], uniform: Callable[[], float]) -> Params:
+    return transform.draw(uniform)
+
+
+def _body_params(family: Family, variant: int) -> Params:
+    return family.params(body_variant(variant))
+
+
+def _check(family: Family, transform: Transform, params: Params) -> None:
+    if family.check_together:
+        family.check_together(params)
+    transform.check(params)
+
+
+def transformed(name: str, base: Definition, transform: Transform, dataset_size: int) -> Definition:
+    """Each variant has one of the base's bodies, with its start states and its expert."""
+    body = base.family
+    if shared := {each.name for each in body.parameters} & {each.name for each in transform.parameters}:
+        raise ValueError(f"{base.id} has the parameter {min(shared)!r} already")
+    family = replace(
+        body,
+        name=name,
+        parameters=(*body.parameters, *transform.parameters),
+        observation_space=transform.observation_space(body.observation_space),
+        action_space=base.action_space,
+        make_env=partial(TransformedEnv, base, transform),
+        make_simulator=partial(TransformedSimulator, base, transform),
+        inherit=partial(_body_params, body),
+        draw=partial(_draw, transform),
+        check_together=partial(_check, body, transform),
+    )
+    undo = partial(transform.observations, inverse=True), partial(transform.actions, inverse=True)
+    return Definition(name, family, dataset_size, base.training, derivation=Derivation(base, *undo))
