@@ -38,7 +38,8 @@ class Campaign:
         records = self.folder.records()
         for variant in set(variants) & set(records):
             self.folder.load(variant)  # a damaged file must not pass for done
-        self._weak = {v: records[v] for v in variants if v in records and records[v].below_gate}
+        gate = definition.training.gates.of
+        self._weak = {v: records[v] for v in variants if v in records and records[v].checkpoint_grade < gate(v)}
         self.to_train = {variant for variant in variants if variant not in records} | set(self._weak)
         available = set(records) | set(ExpertFolder(definition).records())
         while missing := {need for v in self.to_train for need in self._needs(v)} - available - self.to_train:

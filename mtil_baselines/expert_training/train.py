@@ -30,7 +30,7 @@ def train_expert(job: Job) -> tuple[Record, Checkpoint]:
     """The best checkpoint's record, and the checkpoint. The evaluation start states play no part in choosing it."""
     definition = lookup(job.env_id)
     training = definition.training
-    gate = training.gates.nominal if job.variant is None else training.gates.worst
+    gate = training.gates.of(job.variant)
     params = definition.family.params(job.variant)
     aim = max(gate, training.aim(params) if callable(training.aim) else training.aim)
     examiner = Examiner(definition, job.variant)

@@ -70,7 +70,9 @@ FAMILY = replace(
     make_simulator=CheetahGoalSimulator,
 )
 
-_RECIPE = Recipe(steps=10_000_000, checks=10, episode_steps=250, gamma=0.98, critic_units=128)
-_TRAINING = Training(_RECIPE, _RECIPE, table_3(64, clip=0.1), Gates(900, 800, 800), aim=900)
+_FIRST = Recipe(steps=10_000_000, max_rounds=1, checks=10, episode_steps=250, gamma=0.98, critic_units=128)
+# The first stage ends with little exploration, and too slow for the fastest goals.
+_SECOND = replace(_FIRST, learning_rate=(6e-4, 3e-5), log_std=-1.0)
+_TRAINING = Training(_FIRST, _FIRST, table_3(64, clip=0.1), Gates(930, 800, 800), aim=950, further=_SECOND)
 
 DEFINITIONS = (taught("CheetahGoal", FAMILY, 1000, _TRAINING),)

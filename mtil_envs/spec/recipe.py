@@ -61,6 +61,9 @@ class Gates:
     median: float
     worst: float
 
+    def of(self, variant: int | None) -> float:
+        return self.nominal if variant is None else self.worst
+
 
 @dataclass(frozen=True)
 class Training:
