@@ -5,14 +5,18 @@ scores. Each is widened by its own t quantile (Banerjee's interval), which cover
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
-from scipy.stats import trim_mean
 
 SETTING = ["env", "method", "T", "N", "M"]
+_CELL_AND_VALUE = ("env", "seed", "target", "normalized_return")
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,10 @@ class Interval:
 class Jackknife:
     """`weights` has a row of ones, then a row without each seed, then a row without each target."""
 
-    def __init__(self, seeds: pd.Series | pd.Index, targets: pd.Series | pd.Index) -> None:
-        codes = [pd.factorize(labels, sort=True)[0] for labels in (seeds, targets)]
+    def __init__(self, seeds: ArrayLike, targets: ArrayLike) -> None:
+        codes = [np.unique(labels, return_inverse=True)[1] for labels in (seeds, targets)]
         kept = [each != np.arange(each.max() + 1)[:, None] for each in codes]
-        self.weights, self._seeds = np.vstack([np.ones(len(seeds)), *kept]), len(kept[0])
+        self.weights, self._seeds = np.vstack([np.ones(len(codes[0])), *kept]), len(kept[0])
 
     def interval(self, figures: np.ndarray) -> Interval:
         """From the figure under each row of `weights`."""
@@ -52,10 +56,14 @@ class Jackknife:
 
 def mean_with_interval(values: pd.Series) -> Interval:
     """Of values indexed by seed and target. An unfinished run leaves holes, which count for nothing."""
-    values = values.dropna()
-    jackknife = Jackknife(values.index.get_level_values(0), values.index.get_level_values(1))
+    kept = ~np.isnan(numbers := values.to_numpy(float))
+    return _mean(numbers[kept], *(codes[kept] for codes in values.index.codes))
+
+
+def _mean(values: np.ndarray, seeds: np.ndarray, targets: np.ndarray) -> Interval:
+    jackknife = Jackknife(seeds, targets)
     with np.errstate(invalid="ignore"):  # nothing is left without the only seed
-        return jackknife.interval(jackknife.weights @ values.to_numpy(float) / jackknife.weights.sum(axis=1))
+        return jackknife.interval(jackknife.weights @ values / jackknife.weights.sum(axis=1))
 
 
 def paired(scores: pd.DataFrame) -> pd.Series:
@@ -63,8 +71,16 @@ def paired(scores: pd.DataFrame) -> pd.Series:
 
     A target is named with its id: variant 30 of one has nothing to do with variant 30 of another.
     """
-    targets = scores["env"].astype(str).str.cat(scores["target"].astype(str), sep=" ").rename("target")
-    return scores.groupby(["seed", targets])["normalized_return"].mean().dropna()
+    cells = defaultdict(list)
+    for env, seed, target, value in zip(*(scores[name].tolist() for name in _CELL_AND_VALUE), strict=True):
+        if not pd.isna(value):
+            cells[seed, f"{env} {target}"].append(value)
+    return pd.Series([fmean(cells[cell]) for cell in sorted(cells)], _index(tuple(sorted(cells))), float)
+
+
+@lru_cache(maxsize=64)  # a report asks for the same few thousands of times, and pandas aligns equal ones at once
+def _index(cells: tuple[tuple[int, str], ...]) -> pd.MultiIndex:
+    return pd.MultiIndex.from_tuples(cells, names=["seed", "target"])
 
 
 def difference(first: pd.Series, second: pd.Series) -> Interval | None:
@@ -76,13 +92,15 @@ def difference(first: pd.Series, second: pd.Series) -> Interval | None:
 def summarize(scores: pd.DataFrame) -> pd.DataFrame:
     """One row per setting."""
     setting = [column for column in ("task", *SETTING, "stride") if column in scores]
-    scored = scores.dropna(subset="normalized_return").set_index(["seed", "target"])
+    scored = scores.dropna(subset="normalized_return")
+    raw, *columns = (scored[name].to_numpy(float) for name in ("return", "normalized_return", "seed", "target"))
     rows = [
-        [*values, group["return"].mean(), *vars(mean_with_interval(group["normalized_return"])).values()]
-        for values, group in scored.groupby(setting)
+        [*values, raw[rows].mean(), *vars(_mean(*(column[rows] for column in columns))).values()]
+        for values, rows in sorted(scored.groupby(setting).indices.items())
     ]
     return pd.DataFrame(rows, columns=[*setting, "return", "normalized_return", "low", "high"])
 
 
 def interquartile_mean(values: pd.Series) -> float:
-    return float(trim_mean(values, 0.25))
+    quarter = len(values) // 4
+    return float(np.sort(values)[quarter : len(values) - quarter].mean())

@@ -10,7 +10,7 @@ from mtil_baselines.benchmark.protocol import Preset
 from mtil_baselines.benchmark.suite import CEILING
 from mtil_baselines.learners.learner import TUNED_LEARNER
 from mtil_baselines.methods.bc import BCMethod
-from mtil_baselines.methods.embedding import Embedding
+from mtil_baselines.methods.embedding import Embedding, EmbeddingFromNearest
 from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
@@ -38,7 +38,7 @@ _ON_THE_SUITE_ALONE: dict[str, Any] = {
     "mtbc-finetune-tuned": MTBCFinetune(5000, finetune_updates=300, learner=TUNED_LEARNER),
     "nearest-tuned": Nearest(5000, learner=TUNED_LEARNER),
     "pooled-finetune-tuned": PooledFinetune(5000, finetune_updates=300, learner=TUNED_LEARNER),
-    "embedding-tuned": Embedding(5000, learner=TUNED_LEARNER),
+    "embedding-tuned": EmbeddingFromNearest(5000, spread=10.0, learner=TUNED_LEARNER),
     CEILING: BCMethod(20_000, learner=TUNED_LEARNER),
 }
 BASELINES = _ON_THE_NINE | _ON_THE_SUITE_ALONE

@@ -49,26 +49,36 @@ def conditioned(prior: Network, inputs: int, embedding: np.ndarray) -> Network:
     return replace(prior, w1=prior.w1[:inputs], b1=(prior.b1 + embedding).astype(np.float32))
 
 
-def infer_embedding(prior: Network, target: Demonstrations, spread: float, learner: Learner) -> np.ndarray:
-    """mean + sum_t c_t (e_t - mean) over the sources' e_t, with the least summed loss + |c|^2 / spread."""
+def infer_embedding(
+    prior: Network, target: Demonstrations, spread: float, learner: Learner, from_nearest: bool = False
+) -> np.ndarray:
+    """start + sum_t c_t (e_t - mean) over the sources' e_t, with the least summed loss + |c|^2 / spread.
+
+    The start is their mean, or the e_t with the least loss.
+    """
     w1, embeddings = np.split(prior.w1, [target.observations.shape[1]])
-    mean = embeddings.mean(axis=0)
-    directions = (embeddings - mean) * math.sqrt(spread)
-    sums = target.observations.astype(float) @ w1 + prior.b1 + mean
+    start = embeddings.mean(axis=0)
+    directions = (embeddings - start) * math.sqrt(spread)
+    sums = target.observations.astype(float) @ w1 + prior.b1
     loss_of = summed_loss(task_of(target).actions, target.action_space, learner)
 
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        hidden = np.tanh(sums + weights @ directions)
+    def loss_and_gradient(embedding: np.ndarray, change: np.ndarray | float = 0.0) -> tuple[float, np.ndarray]:
+        hidden = np.tanh(sums + embedding + change)
         features = np.tanh(hidden @ prior.w2 + prior.b2)
         loss, errors = 0.0, np.empty_like(features)
         for rows in stretches(len(features), prior):
             part, output_errors = loss_of(features[rows] @ prior.head_w[0] + prior.head_b[0], rows)
             loss, errors[rows] = loss + part, output_errors @ prior.head_w[0].T
-        errors = (errors * (1 - features**2)) @ prior.w2.T * (1 - hidden**2)
-        return loss + weights @ weights, directions @ errors.sum(axis=0) + 2 * weights
+        return loss, ((errors * (1 - features**2)) @ prior.w2.T * (1 - hidden**2)).sum(axis=0)
 
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = loss_and_gradient(start, weights @ directions)
+        return loss + weights @ weights, directions @ gradient + 2 * weights
+
+    if from_nearest:
+        start = min(embeddings, key=lambda embedding: loss_and_gradient(embedding)[0])
     best = minimize(objective, np.zeros(len(embeddings)), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
-    embedding: np.ndarray = mean + best.x @ directions
+    embedding: np.ndarray = start + best.x @ directions
     return embedding
 
 
@@ -85,6 +95,8 @@ class Embedding(Baseline):
     spread: float = 1.0
     pull: float = 3.0
 
+    _from_nearest = False
+
     @property
     def shared_pretraining(self) -> EmbeddingPretraining:
         """What `pretrain` calls."""
@@ -96,7 +108,13 @@ class Embedding(Baseline):
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
         """A plain network, with the embedding folded into its first bias."""
-        embedding = infer_embedding(prior, target, self.spread, self.learner)
+        embedding = infer_embedding(prior, target, self.spread, self.learner, self._from_nearest)
         network = conditioned(prior, target.observations.shape[1], embedding)
         network = solved_head(network, task_of(target), target.action_space, self.learner, self.pull)
         return Policy(network, target.action_space)
+
+
+class EmbeddingFromNearest(Embedding):
+    """`embedding-tuned`: starts from the source that fits best. The mean of unlike sources may be no task at all."""
+
+    _from_nearest = True

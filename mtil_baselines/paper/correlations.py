@@ -62,22 +62,35 @@ def _clipped(correlation: Interval) -> Interval:
 def scatter_figure(scores: pd.DataFrame, estimates: Mapping[str, str], title: str) -> Figure:
     """A row for each T and a column for each estimate, scaled to [0, 1] in each panel."""
     groups = scores.groupby("T")
-    width, height = max(5, 2.1 * len(estimates) + 0.8), 1.5 * len(groups) + 1.2
+    width, height = max(5, 1.6 * len(estimates) + 0.8), 1.2 * len(groups) + 1.2
     figure = Figure(figsize=(width, height))
-    margins = {"left": 0.9 / width, "right": 0.98, "bottom": 0.6 / height, "top": 1 - 0.65 / height}
-    grid = figure.subplots(len(groups), len(estimates), sharex=True, sharey=True, squeeze=False, gridspec_kw=margins)
-    for row, (count, group) in zip(grid, groups, strict=True):
-        row[0].set_ylabel(f"T = {count}")
-        for axes, column in zip(row, estimates, strict=True):
+    # The panels are places on one pair of axes: dozens of real ones take seconds.
+    axes = figure.add_axes((0.9 / width, 0.5 / height, 1 - 1 / width, 1 - 1.15 / height), frameon=False)
+    low, high = min(0, scores["normalized_return"].min()) - 0.1, max(1, scores["normalized_return"].max()) + 0.1
+    points, ticks = [np.empty((2, 0))], {}
+    for row, (count, group) in enumerate(groups):
+        heights = (np.r_[0, 1, group["normalized_return"]] - low) / (high - low) * 0.9 - row
+        ticks |= {heights[0]: "0", heights[1]: "1"}
+        axes.text(-0.18, 0.45 - row, f"T = {count}", rotation=90, ha="center", va="center")
+        for place, column in enumerate(estimates):
             values = group[column]
             if values.nunique() > 1:
-                scaled = (values - values.min()) / (values.max() - values.min())
-                axes.plot(scaled, group["normalized_return"], ".", markersize=4, alpha=0.5)
+                points.append(
+                    np.array(
+                        [place + 0.05 + 0.8 * (values - values.min()) / (values.max() - values.min()), heights[2:]]
+                    )
+                )
             else:
                 note = "constant" if values.nunique() else "undefined"
-                axes.text(0.5, 0.5, note, color="grey", ha="center", va="center", transform=axes.transAxes)
-    for axes, name in zip(grid[0], estimates.values(), strict=True):
-        axes.set_title(name, fontsize="medium", parse_math=False)
+                axes.text(place + 0.45, 0.45 - row, note, color="grey", ha="center", va="center")
+    frame = np.array([[0, 0.9, 0.9, 0, 0, np.nan], [0, 0, 0.9, 0.9, 0, np.nan]])
+    corners = np.ndindex(len(estimates), len(groups))
+    axes.plot(*np.hstack([frame + np.c_[[place, -row]] for place, row in corners]), color="black", linewidth=0.8)
+    axes.plot(*np.hstack(points), ".", markersize=4, markeredgewidth=0, alpha=0.5)
+    for place, name in enumerate(estimates.values()):
+        axes.text(place + 0.45, 0.95, name, ha="center", parse_math=False)
+    axes.set(xticks=[], xlim=(-0.01, len(estimates) - 0.09), ylim=(0.99 - len(groups), 0.91))
+    axes.set_yticks(list(ticks), ticks.values())
     figure.suptitle(title)
     figure.supxlabel("estimate, scaled to [0, 1]", fontsize="medium")
     figure.supylabel("normalised return", fontsize="medium", x=0.005)

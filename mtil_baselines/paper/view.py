@@ -2,12 +2,14 @@
 
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from mtil_baselines.benchmark.method import TUNED
 from mtil_baselines.benchmark.protocol import MAIN
 from mtil_baselines.benchmark.scores import COLUMNS, Results
 from mtil_baselines.benchmark.statistics import paired, summarize
+from mtil_baselines.benchmark.suite import SUITE
 from mtil_baselines.paper.correlations import Correlation, correlate
 from mtil_baselines.report.figures import short_name
 
@@ -22,17 +24,25 @@ class EnvView:
         self._tables = {
             name: table[(table["env"] == env_id) & ~table["method"].isin(results.own)]
             for name, table in results.tables.items()
+            if name != SUITE
         }
+        self._of_method: dict[tuple[str, str], pd.DataFrame] = {}
+        self._summaries: dict[tuple[str, str], pd.DataFrame] = {}
         self._correlations: dict[tuple[str, float | None], dict[tuple[int | str, str], Correlation]] = {}
 
     def scores(
         self, method: str, t: int | None = None, n: float | None = None, m: float | None = None, experiment: str = MAIN
     ) -> pd.DataFrame:
-        rows = self._tables.get(experiment, pd.DataFrame(columns=COLUMNS))
-        rows = rows[rows["method"] == method + TUNED * self.tuned]
+        if (experiment, method) not in self._of_method:
+            rows = self._tables.get(experiment, pd.DataFrame(columns=COLUMNS))
+            self._of_method[experiment, method] = rows[rows["method"] == method + TUNED * self.tuned]
+        return self._narrowed(self._of_method[experiment, method], t, n, m)
+
+    def _narrowed(self, rows: pd.DataFrame, t: int | None, n: float | None, m: float | None) -> pd.DataFrame:
+        kept = np.ones(len(rows), bool)
         for column, value in (("T", t), ("N", n and round(n * self.unit)), ("M", m and round(m * self.unit))):
-            rows = rows if value is None else rows[rows[column] == value]
-        return rows
+            kept &= value is None or rows[column].to_numpy() == value
+        return rows[kept]
 
     def returns(
         self, method: str, t: int | None = None, n: float | None = None, m: float | None = None, experiment: str = MAIN
@@ -43,7 +53,9 @@ class EnvView:
     def summary(
         self, method: str, n: float | None = None, m: float | None = None, experiment: str = MAIN
     ) -> pd.DataFrame:
-        return summarize(self.scores(method, None, n, m, experiment))
+        if (experiment, method) not in self._summaries:
+            self._summaries[experiment, method] = summarize(self.scores(method, experiment=experiment))
+        return self._narrowed(self._summaries[experiment, method], None, n, m)
 
     def multiples(self, rows: pd.DataFrame, column: str) -> list[float]:
         return sorted(set(rows[column] / self.unit))

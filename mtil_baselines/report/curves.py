@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mtil_baselines.report.figures import panels, shared_legend, short_name
+from mtil_baselines.report.figures import lay_out, panels, short_name
 
 _AXIS_LABELS = {"T": "source tasks T", "M": "target transitions M"}
 _LEVEL_STYLES = ("--", "-.", (0, (1, 1)))
@@ -31,18 +31,20 @@ def curves_figure(contents: Sequence[Panel], x: str = "T", columns: int = 4) -> 
         _draw(axes, panel, x, colours)
         expert = axes.axhline(1, color="grey", linestyle=":")
     expert.set_label("expert")  # in the last panel only, so that it ends the legend
-    figure.supylabel("normalised return", fontsize="medium")
-    shared_legend(figure)
+    lay_out(figure, "normalised return")
     return figure
 
 
 def _draw_line(axes: Axes, rows: pd.DataFrame, x: str, style: str, colour: str, label: str) -> None:
     if len(rows):
-        line = rows.sort_values(x)
-        axes.plot(line[x], line["normalized_return"], style, markersize=4, color=colour, label=label)
-        axes.fill_between(line[x], line["low"], line["high"], color=colour, alpha=0.13, linewidth=0)
-        if len(line) == 1:
-            axes.vlines(line[x], line["low"], line["high"], color=colour)
+        order = rows[x].to_numpy().argsort()
+        places, means, low, high = (
+            rows[name].to_numpy(float)[order] for name in (x, "normalized_return", "low", "high")
+        )
+        axes.plot(places, means, style, markersize=4, color=colour, label=label)
+        axes.fill_between(places, low, high, color=colour, alpha=0.13, linewidth=0)
+        if len(rows) == 1:
+            axes.vlines(places, low, high, color=colour)
 
 
 def _draw(axes: Axes, panel: Panel, x: str, colours: Mapping[str, str]) -> None:
@@ -66,7 +68,8 @@ def _draw(axes: Axes, panel: Panel, x: str, colours: Mapping[str, str]) -> None:
         shown = ticks[:: 1 + len(ticks) // 6]
         axes.set_xticks(shown, map(str, shown))
         axes.minorticks_off()
-    axes.set(xlabel=_AXIS_LABELS[x], title=panel.title)
+    axes.set_xlabel(_AXIS_LABELS[x])
+    axes.set_title(panel.title, y=1)
 
 
 def _by_method(rows: pd.DataFrame, column: str) -> Iterable[tuple[str, pd.DataFrame]]:

@@ -42,7 +42,7 @@ def leaderboard(scores: pd.DataFrame, subject: str, *others: str) -> pd.DataFram
     The subject and the `others` each have a column with their lead.
     """
     rows = []
-    for setting, group in _settings(scores, subject):
+    for setting, group in _settings(scores[[*KEY, "normalized_return"]], subject):
         own, *_ = leaders = [paired(group[group["method"] == name]) for name in (subject, *others)]
         ranking: list[list[Any]] = []
         for method, results in group.groupby("method"):

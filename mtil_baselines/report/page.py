@@ -54,7 +54,9 @@ def _write(item: Plot | Table, out: Path, versions: str) -> dict[str, Any]:
     shown: dict[str, Any] = {"caption": item.caption, "folded": item.folded}
     if isinstance(item, Plot):
         figure = item.draw()
-        files = {f"figures/{name}.{kind}": render(figure, kind) for kind in ("png", "pdf")}
+        files = {f"figures/{name}.png": render(figure, "png")}
+        figure.set_layout_engine("none")  # it is laid out by now
+        files[f"figures/{name}.pdf"] = render(figure, "pdf")
         shown["image"] = base64.b64encode(files[f"figures/{name}.png"]).decode()
     else:
         numbers = to_csv(item.numbers().assign(versions=versions))
