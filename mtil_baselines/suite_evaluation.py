@@ -131,8 +131,8 @@ def suite_plan(
     return make_plan(grids, chosen, SUITE, experts, read_export(data, grids) if data else None)
 
 
-def export_suite(grids: Sequence[Grid], out: Path, workers: int | None, experts: Path | None) -> pd.DataFrame:
-    """Returns the data's checksums, and says so if they are not the shipped ones."""
+def export_suite(grids: Sequence[Grid], out: Path, workers: int | None, experts: Path | None) -> None:
+    """It says so if the data's checksums are not the shipped ones."""
     plan = make_plan(grids, {"data": Entry(NoMethod())}, SUITE, experts)
     require_writable(out)
     with tempfile.TemporaryDirectory(dir=out) as scratch, open_backend(workers) as backend:
@@ -143,4 +143,3 @@ def export_suite(grids: Sequence[Grid], out: Path, workers: int | None, experts:
         checksums = pd.DataFrame(write_export(plan, store, out))
     if len(others := unexpected_data(checksums)):
         print(f"Other data than the suite's on {', '.join(others['task'].unique())}.", file=sys.stderr)
-    return checksums

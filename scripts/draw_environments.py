@@ -1,4 +1,4 @@
-"""Draw variant 0 of each id for the docs, a moment into an episode of random actions."""
+"""Draw variant 0 of each id that looks different for the docs, a moment into an episode of random actions."""
 
 from pathlib import Path
 
@@ -6,11 +6,13 @@ import gymnasium as gym
 from matplotlib.figure import Figure
 
 from mtil_baselines.report.figures import save_figure
-from mtil_envs import ENV_IDS
+from mtil_envs.families import DEFINITIONS
 
 if __name__ == "__main__":
-    figure = Figure(figsize=(7.5, 6), layout="constrained")
-    for axes, env_id in zip(figure.subplots(3, 3).flat, ENV_IDS, strict=True):
+    env_ids = [each.id for each in DEFINITIONS if each.body()[0] is each]
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    for place, env_id in enumerate(env_ids, 1):
+        axes = figure.add_subplot(3, 4, place)
         with gym.make(env_id, variant=0, render_mode="rgb_array") as env:
             env.reset(seed=0)
             env.action_space.seed(0)

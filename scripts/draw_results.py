@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from mtil_baselines.benchmark.protocol import MAIN
 from mtil_baselines.benchmark.reference import reference_results
 from mtil_baselines.paper.view import EnvView
 from mtil_baselines.report.curves import Panel, curves_figure
 from mtil_baselines.report.figures import save_figure
-from mtil_baselines.report.leaderboard import compared, methods_figure
+from mtil_baselines.report.leaderboard import wide_tables
+from mtil_baselines.report.suite import SuiteView
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -22,4 +22,5 @@ if __name__ == "__main__":
     titles = {True: "CheetahRun, the tuned learner", False: "the paper's learner"}
     panels = [panel(title, EnvView(results, "mtil/CheetahRun-v0", tuned)) for tuned, title in titles.items()]
     save_figure(curves_figure(panels), IMAGES / "cheetah.png")
-    save_figure(methods_figure(compared(results.tables[MAIN], []), []), IMAGES / "methods.png")
+    save_figure(wide_tables(results)[0][0].figure(), IMAGES / "methods.png")
+    save_figure(SuiteView(results).figure(), IMAGES / "suite.png")

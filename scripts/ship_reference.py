@@ -1,4 +1,4 @@
-"""Put the finished scores of `mtil run --preset standard` into the package, in place of those of the same cells."""
+"""Put the finished scores of `mtil run --preset standard` or `mtil suite` into the package, over the same cells."""
 
 import argparse
 import json
@@ -10,32 +10,35 @@ import pandas as pd
 
 from mtil_baselines.benchmark import reference
 from mtil_baselines.benchmark.method import Method, configuration
-from mtil_baselines.benchmark.protocol import EXPERIMENTS, PRESETS
+from mtil_baselines.benchmark.protocol import EXPERIMENTS, PRESETS, Experiment
 from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, FORMAT_VERSION, KEY, read_scores, scores_csv
+from mtil_baselines.benchmark.suite import SUITE, suite_grids
 from mtil_baselines.methods.catalog import make_baselines
 from mtil_baselines.runner.folders import read_folders
 from mtil_baselines.runner.plan import Entry
 from mtil_baselines.runner.store import Store
-from mtil_envs.spec.variants import SOURCE_VARIANTS
 from mtil_envs.storage import write_atomically
 
 
 def check(experiment: str, env_id: str, name: str, method: Method, runs: Sequence[dict[str, Any]]) -> None:
-    grid = reference.reference_grid(env_id, experiment)
+    grid = suite_grids([env_id])[0] if experiment == SUITE else reference.reference_grid(env_id, experiment)
     for run in runs:
-        [its] = [each for each in run["grids"] if each["env_id"] == env_id]
+        [its] = [each for each in run["grids"] if (each.get("task") or each["env_id"]) == env_id]
         for what, same in (
             ("settings", run["methods"][name]["fingerprint"] == Entry(method).identity),
             ("episodes", its["episodes"] == grid.episodes),
             ("targets", set(its["targets"]) <= set(grid.targets)),
-            ("sources", its["source_pool"] == list(SOURCE_VARIANTS)),
+            ("sources", its["source_pool"] == list(grid.source_pool)),
+            ("task", experiment != SUITE or its["row"].items() >= grid.row().items()),
         ):
             if not same:
                 raise SystemExit(f"{env_id}, {experiment}: a run of {name} has other {what} than the reference")
 
 
 def ship(experiment: str, env_id: str, scores: pd.DataFrame, all_runs: Sequence[dict[str, Any]]) -> None:
-    methods = make_baselines(scores["method"].unique(), EXPERIMENTS[experiment].apply(PRESETS["standard"]))
+    """In the suite, a task's name stands for `env_id`."""
+    preset = EXPERIMENTS.get(experiment, Experiment()).apply(PRESETS["standard"])
+    methods = make_baselines(scores["method"].unique(), preset)
     described, machines = json.loads(reference.METHODS.read_bytes()), []
     for name, method in methods.items():
         runs = [
@@ -75,5 +78,5 @@ if __name__ == "__main__":
     if results.own or results.missing:
         raise SystemExit("only baselines ship, and only from runs that have ended")
     for experiment, table in results.tables.items():
-        for env_id, scores in table.groupby("env"):
+        for env_id, scores in table.groupby("task" if experiment == SUITE else "env"):
             ship(experiment, env_id, scores, records)

@@ -16,6 +16,7 @@ from mtil_baselines import (
     ShrunkMTBC,
     baseline,
     evaluate,
+    evaluate_suite,
 )
 from mtil_envs.registry import lookup
 
@@ -51,6 +52,15 @@ CANDIDATES: dict[str, list[Method]] = {
         *(Embedding(5000, pull=pull, learner=TUNED_LEARNER) for pull in (3.0, 30.0, 300.0)),
     ],
 }
+ON_THE_SUITE = [
+    Embedding(5000, learner=TUNED_LEARNER),
+    *(varied("embedding-tuned", spread=spread, pull=pull) for spread, pull in ((1.0, 3.0), (10.0, 3.0), (1.0, 0.3))),
+    *(
+        varied(name, finetune_updates=updates)
+        for name in ("pooled-finetune-tuned", "mtbc-finetune-tuned")
+        for updates in (30, 300, 3000)
+    ),
+]
 
 
 def mean_return(method: Method, env_id: str, folder: Path) -> float:
@@ -65,7 +75,11 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("tuning"), metavar="DIR")
     parser.add_argument("--learner", choices=CANDIDATES, default="paper", help="default: paper")
     parser.add_argument("--env", nargs="+", default=IDS, metavar="ID", help=f"default: {' '.join(IDS)}")
+    parser.add_argument("--suite", action="store_true", help="those that ship on the suite alone, on one seed of it")
     arguments = parser.parse_args()
+    if arguments.suite:
+        evaluate_suite({repr(each): each for each in ON_THE_SUITE}, seeds=1, split="validation", folder=arguments.out)
+        raise SystemExit
     candidates = CANDIDATES[arguments.learner]
     table = pd.DataFrame(
         {env: {repr(each): mean_return(each, env, arguments.out) for each in candidates} for env in arguments.env}

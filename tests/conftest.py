@@ -1,6 +1,8 @@
+import gymnasium as gym
 import pytest
 
 from mtil_baselines.cli.main import main
+from mtil_envs import registry
 
 
 @pytest.fixture
@@ -15,3 +17,10 @@ def mtil(tmp_path, monkeypatch):
             return stop.code
 
     return run
+
+
+@pytest.fixture
+def forget_own_families():
+    yield
+    while registry.OWN_DEFINITIONS:
+        del gym.registry[registry.OWN_DEFINITIONS.popitem()[0]]

@@ -12,14 +12,13 @@ from gymnasium import spaces
 from mtil_baselines.benchmark import suite
 from mtil_baselines.benchmark.method import TUNED, configuration, needs_sources
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, Cell, Grid, plan_grid
-from mtil_baselines.benchmark.scores import Results, read_scores
+from mtil_baselines.benchmark.scores import COLUMNS, Results, read_scores
 from mtil_envs import __version__
 from mtil_envs.registry import ENV_IDS, lookup
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"
 METHODS = FOLDER / "methods.json"  # by experiment and name, the class and every setting of what was scored
 MACHINES = FOLDER / "machines.csv"  # where
-CHECKSUMS = FOLDER / "suite-checksums.csv"  # of the data behind each of the suite's scores
 
 
 def reference_path(name: str, experiment: str) -> Path:
@@ -95,8 +94,9 @@ def reference_results() -> Results:
 
 def suite_scores() -> pd.DataFrame:
     """The baselines' shipped scores on the suite: the columns of `scores.csv`, and `task`."""
-    tables = [read_scores(reference_path(name, suite.SUITE)) for name in suite.TASK_NAMES]
-    return pd.concat(tables, ignore_index=True)
+    paths = [reference_path(name, suite.SUITE) for name in suite.TASK_NAMES]
+    tables = [read_scores(path) for path in paths if path.exists()]  # they are shipped one by one
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["task", *COLUMNS])
 
 
 def shipped_suite(grids: Sequence[Grid]) -> Results:
@@ -110,7 +110,8 @@ def shipped_suite(grids: Sequence[Grid]) -> Results:
 
 def unexpected_data(scores: pd.DataFrame) -> pd.DataFrame:
     """The rows on the suite's own tasks whose `data_checksum` is not the shipped one."""
-    shipped = pd.read_csv(CHECKSUMS).drop(columns="format_version").rename(columns={"data_checksum": "expected"})
+    key = ["task", "T", "N", "M", "seed", "target"]
+    shipped = suite_scores().drop_duplicates(key).set_index(key)["data_checksum"].rename("expected").reset_index()
     both = scores.merge(shipped)
     return both[both["data_checksum"] != both["expected"]]
 

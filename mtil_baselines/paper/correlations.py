@@ -67,7 +67,7 @@ def scatter_figure(scores: pd.DataFrame, estimates: Mapping[str, str], title: st
     # The panels are places on one pair of axes: dozens of real ones take seconds.
     axes = figure.add_axes((0.9 / width, 0.5 / height, 1 - 1 / width, 1 - 1.15 / height), frameon=False)
     low, high = min(0, scores["normalized_return"].min()) - 0.1, max(1, scores["normalized_return"].max()) + 0.1
-    points, ticks = [np.empty((2, 0))], {}
+    points, ticks = [np.empty((2, 0))], dict[float, str]()
     for row, (count, group) in enumerate(groups):
         heights = (np.r_[0, 1, group["normalized_return"]] - low) / (high - low) * 0.9 - row
         ticks |= {heights[0]: "0", heights[1]: "1"}

@@ -63,7 +63,7 @@ class Table:
         return pd.DataFrame(columns)
 
     def latex(self, versions: str) -> str:
-        """A tabular for the booktabs package, with a comment that has its caption and the versions of mtil and MuJoCo."""
+        """A tabular for the booktabs package, with its caption and the `versions` in a comment."""
         header, *rows = (
             " & ".join(_marked(cell, cell_text(cell).translate(_LATEX), _LATEX_MARKS) for cell in row) + r" \\"
             for row in (self.cells.columns, *self.cells.astype(object).to_numpy())

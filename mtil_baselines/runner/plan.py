@@ -178,8 +178,8 @@ class _GridPlanner:
         self._cells = sorted(cells, key=lambda each: (each[1].seed, -each[1].source_count, each[1]))
         self._largest: dict[tuple[int, int], int] = defaultdict(int)
         for _, cell in cells:
-            sources = [((variant, 1), cell.source_size) for variant in grid.sources(cell)]
-            for data, size in [*sources, ((cell.target, cell.stride), cell.target_size)]:
+            of_sources = [((variant, 1), cell.source_size) for variant in grid.sources(cell)]
+            for data, size in [*of_sources, ((cell.target, cell.stride), cell.target_size)]:
                 self._largest[data] = max(self._largest[data], size)
 
     def scores(self) -> list[Score]:

@@ -1,11 +1,13 @@
 """Loads MuJoCo and dm_control whatever the state of OpenGL: only rendering may fail for that."""
 
-import importlib
+import importlib.util
 import os
 import warnings
 
 
 def load_mujoco() -> None:
+    if not importlib.util.find_spec("dm_control"):
+        raise ImportError("mtil needs dm_control: on Python 3.13, run `pip install --no-deps dm-control`")
     with warnings.catch_warnings():
         # dm_control looks for a display as it loads, and warns if there is none. We draw without one.
         warnings.filterwarnings("ignore", module="glfw")
@@ -16,3 +18,6 @@ def load_mujoco() -> None:
 
             with patch.dict(os.environ, MUJOCO_GL="off"):
                 importlib.import_module("dm_control.mujoco")
+        # Without labmaze, as on Python 3.13, shimmy warns that it cannot register environments that we do not use.
+        warnings.filterwarnings("ignore", ".*registration of `dm_control` locomotion")
+        importlib.import_module("shimmy")

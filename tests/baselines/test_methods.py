@@ -14,7 +14,7 @@ from mtil_baselines.learners.heads import solved_head
 from mtil_baselines.learners.scaling import mean_and_scale
 from mtil_baselines.learners.trainers import task_of
 from mtil_baselines.methods.catalog import BASELINES, make_baseline
-from mtil_baselines.methods.embedding import conditioned, infer_embedding
+from mtil_baselines.methods.embedding import conditioned, conditioned, infer_embedding
 from mtil_baselines.methods.pooled import pool
 from mtil_baselines.methods.select_sources import best_pooled_sources
 from mtil_envs import Demonstrations
@@ -74,13 +74,22 @@ def test_the_embedding_is_what_a_search_without_gradients_finds():
 @pytest.mark.parametrize(
     ("name", "offset"),
     [("pooled", 0), ("nearest", 1), ("embedding", 0.7), ("mtbc-shrunk", 0.7), ("mtbc-finetune", 0.7)]
-    + [(name, 0.7 * (name != "pooled-tuned")) for name in BASELINES if name.endswith("-tuned")],
+    + [(name, {"pooled-tuned": 0, "nearest-tuned": 1}.get(name, 0.7)) for name in BASELINES if name.endswith("-tuned")],
 )
 def test_each_baseline_finds_the_offset_that_it_should(name, offset):
     sources, target = [task(lambda x, shift=shift: x + shift) for shift in (-1, 1)], task(lambda x: x + 0.7, 100)
     method = make_baseline(name, pretrain_updates=1500, updates=3000)
     policy = method.adapt(method.pretrain(sources, 0), target, 0)
     assert (policy(target.observations) - target.observations).mean() == pytest.approx(offset, abs=0.1)
+
+
+def test_an_embedding_that_cannot_move_stays_at_the_nearest_source_or_at_the_mean():
+    prior = replace(network(1), w1=np.random.default_rng(0).normal(size=(4, len(network(1).b1))).astype(np.float32))
+    target = task(lambda x: conditioned(prior, 1, prior.w1[2]).outputs(x))
+    for from_nearest, expected in ((True, prior.w1[2]), (False, prior.w1[1:].mean(axis=0))):
+        np.testing.assert_allclose(
+            infer_embedding(prior, target, 1e-12, PAPER_LEARNER, from_nearest), expected, atol=1e-4
+        )
 
 
 def test_fine_tuning_moves_the_whole_pooled_network_toward_the_target():

@@ -17,14 +17,8 @@ from mtil_envs.data.demos import collect
 from mtil_envs.sim.rollout import episode_returns
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "puck.py"
+pytestmark = pytest.mark.usefixtures("forget_own_families")
 SHORT = "--workers 1 --seeds 1 --pretrain-updates 1000 --updates 2000"
-
-
-@pytest.fixture(autouse=True)
-def forget_own_families():
-    yield
-    while registry.OWN_DEFINITIONS:
-        del gym.registry[registry.OWN_DEFINITIONS.popitem()[0]]
 
 
 @pytest.mark.newest_only

@@ -16,7 +16,7 @@ from mtil_baselines import BCMethod, MTBCMethod, Pooled, SelectSources, baseline
 from mtil_baselines.benchmark.method import configuration, needs_sources, shared_pretraining
 from mtil_baselines.benchmark.protocol import MAIN, PRESETS, plan_grid
 from mtil_baselines.benchmark.reference import shipped_cells
-from mtil_baselines.methods.catalog import BASELINES
+from mtil_baselines.methods.catalog import BASELINES, PAPER_BASELINES
 from mtil_baselines.runner.isolation import private_copy
 
 SMALL = {"T": 2, "N": 200, "M": 50, "seeds": 1, "targets": 3, "episodes": 2, "baselines": []}
@@ -312,7 +312,7 @@ def test_only_our_own_code_is_known_by_its_settings():
 
 def test_the_printed_leaderboard_has_the_best_forms_and_the_tables_have_all():
     result = evaluate(Constant(0), "Pendulum", targets=2)
-    printed = {line.split()[4] for line in repr(result).splitlines()[1:]}
+    printed = {line.split()[4] for line in repr(result).splitlines()[1:-1]}
     assert {"bc", "mtbc", "bc-tuned", "mtbc-tuned", "pooled-tuned", "nearest"} <= printed
     assert "pooled" not in printed
-    assert set(result.leaderboard["method"]) == {"Constant", *BASELINES}
+    assert set(result.leaderboard["method"]) == {"Constant", *PAPER_BASELINES}

@@ -14,7 +14,8 @@ from mtil_baselines.benchmark.reference import (
     shipped_settings,
 )
 from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, KEY
-from mtil_baselines.methods.catalog import BASELINES, make_baseline, make_baselines
+from mtil_baselines.benchmark.suite import SUITE
+from mtil_baselines.methods.catalog import PAPER_BASELINES, make_baseline, make_baselines
 from mtil_envs import ENV_IDS
 from mtil_envs.registry import lookup
 
@@ -27,11 +28,13 @@ def test_every_baseline_has_its_scores_at_todays_settings(env_id):
     assert scores.drop(columns=list(ESTIMATES)).notna().any().all()
     assert scores["normalized_return"].notna().all()
     assert set(zip(scores["method"], scores["settings"], strict=True)) == {
-        (name, repr(make_baseline(name))) for name in BASELINES
+        (name, repr(make_baseline(name))) for name in PAPER_BASELINES
     }
-    for name, method in BASELINES.items():
+    for name in PAPER_BASELINES:
         for counts, n, sizes in shipped_settings(name, size):
-            assert shipped_cells(plan_grid(env_id, PRESETS["standard"], counts, [n], sizes), MAIN, name, method), name
+            assert shipped_cells(
+                plan_grid(env_id, PRESETS["standard"], counts, [n], sizes), MAIN, name, baseline(name)
+            ), name
 
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
@@ -44,14 +47,16 @@ def test_all_methods_of_a_learner_saw_the_same_data(env_id):
 def test_every_shipped_score_has_its_machine():
     machines = pd.read_csv(MACHINES).dropna(subset="processor")[["experiment", "env", "method"]]
     shipped = {
-        (name, *row) for name, table in reference_results().tables.items() for row in table[["env", "method"]].values
+        (name, *row)
+        for name, table in reference_results().tables.items()
+        for row in table[["task" if name == SUITE else "env", "method"]].values
     }
     assert set(map(tuple, machines.values)) == shipped
 
 
 @pytest.mark.parametrize(
     ("experiment", "name"),
-    [(path.parent.name, path.stem) for path in sorted(FOLDER.glob("*/*.csv")) if path.parent.name != MAIN],
+    [(path.parent.name, path.stem) for path in sorted(FOLDER.glob("*/*.csv")) if path.parent.name not in (MAIN, SUITE)],
 )
 def test_a_shipped_ablation_has_every_cell_at_todays_settings(experiment, name):
     definition, grid = EXPERIMENTS[experiment], reference_grid(name, experiment)
@@ -78,9 +83,9 @@ def test_what_is_not_shipped_is_named():
 @pytest.mark.newest_only
 @pytest.mark.parametrize("name", ["FrozenLake", "Pendulum"])
 def test_shipped_scores_are_computed_again_from_nothing(mtil, name):
-    assert mtil(f"run --env {name} -T 1 --seeds 1 --targets 2 --workers 1 --method", *BASELINES) == 0
+    assert mtil(f"run --env {name} -T 1 --seeds 1 --targets 2 --workers 1 --method", *PAPER_BASELINES) == 0
     both = pd.read_csv("results/scores.csv").merge(reference_scores(name), on=KEY)
-    assert len(both) == 2 * len(BASELINES)
+    assert len(both) == 2 * len(PAPER_BASELINES)
     gaps = (both["normalized_return_x"] - both["normalized_return_y"]).abs()
     # Another processor rounds differently, and one episode in ten may then take another course.
     assert gaps.median() < 0.01

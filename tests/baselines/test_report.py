@@ -162,7 +162,7 @@ NAMES = st.text("=+-@'\",<&_\t\r\n é1", min_size=1) | st.sampled_from(["nan", "
 def test_scores_come_back_as_they_were_written(tmp_path_factory, rows):
     path = tmp_path_factory.mktemp("scores") / "scores.csv"
     scores = pd.DataFrame(rows, columns=["method", "settings", "return"])
-    write_scores(scores, path)
+    write_scores(scores, path, "mtil 1")
     pd.testing.assert_frame_equal(read_scores(path), scores.replace("\r", "\n", regex=True), rtol=1e-12, atol=0)
 
 
@@ -173,5 +173,14 @@ def test_the_shipped_results_make_a_page_that_needs_no_other_file(mtil):
     figures, tables = ({path.stem for path in Path("report").glob(files)} for files in ("*/*.png", "*/*.tex"))
     assert page.count("src=") == page.count('src="data:image/png;base64,') == len(figures)
     assert figures == {path.stem for path in Path("report").glob("figures/*.pdf")}
-    assert figures >= {"figure-2", "figure-10", "figure-13", "figure-14", "figure-16", "theorem-4", "methods"}
+    assert figures >= {
+        "figure-2",
+        "figure-10",
+        "figure-13",
+        "figure-14",
+        "figure-16",
+        "theorem-4",
+        "methods-M1",
+        "suite",
+    }
     assert tables == {path.stem for path in Path("report").glob("tables/*.csv")} >= {"question-1", "table-1", "table-6"}

@@ -15,6 +15,7 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 import mtil_envs
+from mtil_envs.families import DEFINITIONS
 
 SPEC = {  # observation size, actions, horizon
     "FrozenLake": (65, spaces.Discrete(5), 200),
@@ -26,6 +27,10 @@ SPEC = {  # observation size, actions, horizon
     "CheetahRunWide": (17, spaces.Box(-1, 1, (6,)), 1000),
     "WalkerWalk": (24, spaces.Box(-1, 1, (6,)), 1000),
     "WalkerWalkDiscrete": (24, spaces.Discrete(64), 1000),
+    "CheetahGoal": (17, spaces.Box(-1, 1, (6,)), 1000),
+    "ReacherGoal": (8, spaces.Box(-1, 1, (2,)), 100),
+    "WalkerRewired": (24, spaces.Box(-1, 1, (6,)), 1000),
+    "WalkerSensors": (24, spaces.Box(-1, 1, (6,)), 1000),
 }
 
 
@@ -48,7 +53,8 @@ def trace(env, steps=60):
 
 
 def test_the_ids_are_those_of_the_specification():
-    assert list(mtil_envs.ENV_IDS) == [f"mtil/{name}-v0" for name in SPEC]
+    ids = [f"mtil/{name}-v0" for name in SPEC]
+    assert (list(mtil_envs.ENV_IDS), [each.id for each in DEFINITIONS]) == (ids[:9], ids)
 
 
 def test_gymnasiums_checker_passes(name):
@@ -81,8 +87,8 @@ def test_an_episode_stays_in_its_spaces_and_is_truncated_at_the_horizon(name):
 def test_every_parameter_changes_what_happens(name):
     base = make(name, variant=0).unwrapped.params
     unchanged = trace(make(name, variant=0))
-    for parameter, value in base.items():
-        changed = value + 1 if isinstance(value, int) else value / 2
+    for parameter, value in list(base.items())[:: 1 + len(base) // 30]:
+        changed = -value if parameter.startswith("wire") else value + 1 if isinstance(value, int) else value / 2
         env = make(name, variant=0, params={parameter: changed})
         assert env.unwrapped.params == base | {parameter: changed}
         if parameter.startswith("p_"):  # a changed chance shows only now and then
@@ -180,10 +186,10 @@ def test_a_copy_goes_on_with_the_same_steps(name, vector):
 def test_dt_is_the_time_that_a_step_takes(name):
     env = make(name).unwrapped
     env.reset(seed=0)
-    if hasattr(env, "physics"):
-        before = env.physics.time()
+    if physics := getattr(getattr(env, "body", env), "physics", None):
+        before = physics.time()
         steps_from_here(env, 1)
-        assert env.dt == pytest.approx(env.physics.time() - before)
+        assert env.dt == pytest.approx(physics.time() - before)
     else:
         assert env.dt == (1 if name == "FrozenLake" else gym.make("Pendulum-v1").unwrapped.dt)
     assert mtil_envs.make_vec(name, 2).get_attr("dt") == (env.dt, env.dt)

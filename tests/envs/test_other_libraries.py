@@ -38,3 +38,20 @@ def test_imitation_rolls_an_expert_out(env_id):
     until, rng = rollout.make_min_episodes(1), np.random.default_rng(0)
     [trajectory] = rollout.generate_trajectories(expert, sb3_env(env_id), until, rng)
     assert trajectory.rews.sum() == pytest.approx(own_return(env_id, expert), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.* is set to None")  # Minari asks for an author and a link
+def test_minaris_collector_records_episodes_that_their_seeds_replay(env_id, tmp_path, monkeypatch):
+    pytest.importorskip("jax")
+    minari, expert = pytest.importorskip("minari"), mtil_envs.load_expert(env_id, 3)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = minari.DataCollector(gym.make(env_id, variant=3, max_episode_steps=STEPS))
+    observation, _ = env.reset()
+    for _ in range(STEPS):
+        observation, *_ = env.step(expert(observation))
+    dataset = env.create_dataset("recorded-v0")
+    env.close()
+    [episode], [metadata] = dataset.iterate_episodes(), dataset.storage.get_episode_metadata([0])
+    again = dataset.recover_environment()
+    replayed = [again.reset(seed=int(metadata["seed"]))[0], *(again.step(action)[0] for action in episode.actions)]
+    np.testing.assert_array_equal(replayed, episode.observations)

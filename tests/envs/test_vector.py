@@ -3,10 +3,13 @@ import numpy as np
 import pytest
 
 import mtil_envs
+from mtil_envs.families import DEFINITIONS
 from mtil_envs.registry import GYMNASIUM_1
 
+IDS = [each.id for each in DEFINITIONS]
 
-@pytest.mark.parametrize("env_id", mtil_envs.ENV_IDS)
+
+@pytest.mark.parametrize("env_id", IDS)
 def test_batched_equals_gymnasiums_loop_over_single_environments_through_resets(env_id):
     variants, limit = [None, 4, 4, 41], 60
     fast = mtil_envs.make_vec(env_id, variant=variants, max_episode_steps=limit)
@@ -53,7 +56,7 @@ def test_the_mode_that_drops_the_variant_is_refused():
         gym.make_vec("mtil/CheetahRun-v0", 2, vectorization_mode="custom", variant=3)
 
 
-@pytest.mark.parametrize("env_id", mtil_envs.ENV_IDS)
+@pytest.mark.parametrize("env_id", IDS)
 def test_each_episode_draws_a_variant_and_the_fast_path_draws_the_same(env_id):
     setting = {"variants": [None, 3, 41], "observe_params": True, "max_episode_steps": 3}
     fast, slow = (
@@ -105,7 +108,7 @@ def test_attributes_come_by_slot_or_are_refused():
 
 
 @pytest.mark.filterwarnings("ignore:.*to get variables from other wrappers")  # 0.29 warns of its own wrappers
-@pytest.mark.parametrize("env_id", mtil_envs.ENV_IDS)
+@pytest.mark.parametrize("env_id", IDS)
 def test_gymnasiums_vector_wrappers_do_on_the_fast_path_what_they_do_on_its_own_loop(env_id):
     def results(envs):
         wrappers = gym.wrappers.vector if GYMNASIUM_1 else gym.wrappers

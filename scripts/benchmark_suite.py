@@ -1,0 +1,86 @@
+"""Print what the suite costs for a method that costs nothing: against its own physics, and as T grows."""
+
+import argparse
+import contextlib
+import io
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import psutil
+from mujoco.batch import Batch
+
+from mtil_baselines import SUITE_TASKS, evaluate_suite
+from mtil_baselines.benchmark.suite import SEEDS, find_task
+from mtil_envs import Demonstrations
+from mtil_envs.sim import control
+from mtil_envs.spec.definition import Act
+
+MOST = 2
+
+
+class Free:
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> None:
+        pass
+
+    def adapt(self, prior: None, target: Demonstrations, seed: int) -> Act:
+        return lambda observations: target.actions[np.zeros(len(observations), int)]
+
+
+class TimedBatch(Batch):
+    """Times MuJoCo's own stepping, and so the very states and actions of the run."""
+
+    seconds, largest = 0.0, 0
+
+    def step(self, *arguments: Any, **keywords: Any) -> None:
+        start = time.perf_counter()
+        super().step(*arguments, **keywords)
+        TimedBatch.seconds += time.perf_counter() - start
+
+    def set_models(self, models: Any) -> None:
+        TimedBatch.largest = max(TimedBatch.largest, psutil.Process().memory_info().rss)
+        super().set_models(models)
+
+
+def seconds_of(**arguments: Any) -> float:
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        evaluate_suite(Free(), **arguments)
+    return time.perf_counter() - start
+
+
+def at_count(count: int) -> tuple[float, int]:
+    """Seconds, and the most that Python and NumPy allocate at once."""
+    settings = {"tasks": replace(find_task("many"), name="scaled", T=count), "seeds": 1}
+    seconds = seconds_of(**settings)
+    tracemalloc.start()
+    seconds_of(**settings)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, peak
+
+
+def main(seeds: int) -> bool:
+    with tempfile.TemporaryDirectory() as folder, patch.object(control, "Batch", TimedBatch):
+        whole, physics = seconds_of(seeds=seeds, folder=folder), TimedBatch.seconds
+        made = {path: path.stat().st_mtime_ns for path in Path(folder).glob("units/data/*")}
+        seconds_of(seeds=1, targets=1, folder=folder, name="second")
+        again = sum(made.get(path) != path.stat().st_mtime_ns for path in Path(folder).glob("units/data/*"))
+    print(f"{len(SUITE_TASKS)} tasks, {seeds} seeds: {whole:.0f} s, of which {physics:.0f} s are bare physics")
+    print(f"  ratio {whole / physics:.2f}, at most {MOST}  {'met' if whole <= MOST * physics else 'MISSED'}")
+    print(f"  the process held up to {TimedBatch.largest / 1e6:.0f} MB; a second method made {again} data sets")
+    few, many = at_count(32), at_count(256)
+    print(f"Eight times T, to 256: time x {many[0] / few[0]:.2f}, allocated memory x {many[1] / few[1]:.2f}")
+    return whole <= MOST * physics
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=SEEDS, help=f"default: {SEEDS}")
+    raise SystemExit(not main(parser.parse_args().seeds))
