@@ -16,17 +16,17 @@ def derived(definition: Definition, variant: int | None, trained: Policy) -> Pol
     policy = derived(derivation.source, derivation.source_variant(variant), trained)
     params = definition.family.params(variant)
     if inputs := derivation.inputs(params):
-        policy = _with_inputs(policy, inputs)
+        policy = _with_inputs(policy, inputs, mixed=not derivation.taught)
     if outputs := derivation.outputs and derivation.outputs(params):
         policy = _with_outputs(policy, outputs)
     return policy
 
 
-def _with_inputs(policy: Policy, inputs: Affine) -> Policy:
-    """Acts on x as the policy does on inputs(x), unless its normaliser clips. That keeps its first entries."""
+def _with_inputs(policy: Policy, inputs: Affine, mixed: bool) -> Policy:
+    """Acts on x as the policy does on inputs(x). Its normaliser's clip would cut `mixed` inputs at other places."""
     network, size = policy.network, len(inputs.matrix)
     old = policy.normalizer or Normalizer(np.zeros(len(network.w1)), np.ones(len(network.w1)), np.inf)
-    new = Normalizer(old.mean[:size], old.std[:size], old.clip)
+    new = Normalizer(old.mean[:size], old.std[:size], np.inf if mixed else old.clip)
     w1 = Affine(network.w1)(inputs.matrix * new.std[:, None] / old.std)
     b1 = Affine(network.w1, network.b1)((inputs(new.mean) - old.mean) / old.std)
     network = replace(network, w1=w1.astype(np.float32), b1=b1.astype(np.float32))

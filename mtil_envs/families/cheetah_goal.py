@@ -59,20 +59,26 @@ class CheetahGoalSimulator(GoalSimulator, cheetah.CheetahSimulator):
         return reward(self._speed, self.qpos[:, 2], *self.goals.T)
 
 
+def _parameters(speed: tuple[float, float], pitch: float) -> tuple[Parameter, ...]:
+    return (
+        Parameter("speed", 3.0, speed, allowed=(-20.0, 20.0)),
+        Parameter("pitch", 0.0, (-pitch, pitch), allowed=(-FALLEN, FALLEN)),
+    )
+
+
 FAMILY = replace(
     cheetah.FAMILY,
     name="cheetah_goal",
-    parameters=(
-        Parameter("speed", 3.0, (-4.0, 7.0), allowed=(-20.0, 20.0)),
-        Parameter("pitch", 0.0, (-0.3, 0.3), allowed=(-FALLEN, FALLEN)),
-    ),
+    parameters=_parameters(speed=(-3.5, 5.5), pitch=0.25),
     make_env=CheetahGoalSimulator.domain.make_env,
     make_simulator=CheetahGoalSimulator,
 )
+# The teacher falls at the corners of what it is taught, so it is taught more than the variants ask.
+_TAUGHT = replace(FAMILY, parameters=_parameters(speed=(-4.0, 7.0), pitch=0.3))
 
 _FIRST = Recipe(steps=10_000_000, max_rounds=1, checks=10, episode_steps=250, gamma=0.98, critic_units=128)
 # The first stage ends with little exploration, and too slow for the fastest goals.
 _SECOND = replace(_FIRST, learning_rate=(6e-4, 3e-5), log_std=-1.0)
 _TRAINING = Training(_FIRST, _FIRST, table_3(64, clip=0.1), Gates(930, 800, 800), aim=950, further=_SECOND)
 
-DEFINITIONS = (taught("CheetahGoal", FAMILY, 1000, _TRAINING),)
+DEFINITIONS = (taught("CheetahGoal", FAMILY, 1000, _TRAINING, _TAUGHT),)

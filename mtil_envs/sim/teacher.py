@@ -53,8 +53,11 @@ def _with_goal(size: int, params: Params) -> Affine:
     return Affine(np.eye(size, size + len(params)), np.concatenate([np.zeros(size), list(params.values())]))
 
 
-def taught(name: str, family: Family, dataset_size: int, training: Training) -> Definition:
-    """An id whose experts are one teacher, with each variant's goal folded into its first layer."""
+def taught(name: str, family: Family, dataset_size: int, training: Training, goals: Family | None = None) -> Definition:
+    """An id whose experts are one teacher, with each variant's goal folded into its first layer.
+
+    It trains on the ranges of `goals`, or else on the family's.
+    """
     [size] = family.observation_space.shape
     teaching = replace(
         family,
@@ -63,7 +66,7 @@ def taught(name: str, family: Family, dataset_size: int, training: Training) -> 
         draw=Family.draw,
         observation_space=observation_box(size + len(family.parameters)),
         evaluation_episodes=100,  # each has a goal of its own
-        make_simulator=partial(TeachingSimulator, family),
+        make_simulator=partial(TeachingSimulator, goals or family),
     )
     teacher = Definition(f"{name}Teacher", teaching, dataset_size, training)
     return Definition(

@@ -14,7 +14,7 @@ from mtil_baselines.learners.heads import solved_head
 from mtil_baselines.learners.scaling import mean_and_scale
 from mtil_baselines.learners.trainers import task_of
 from mtil_baselines.methods.catalog import BASELINES, make_baseline
-from mtil_baselines.methods.embedding import conditioned, conditioned, infer_embedding
+from mtil_baselines.methods.embedding import conditioned, infer_embedding
 from mtil_baselines.methods.pooled import pool
 from mtil_baselines.methods.select_sources import best_pooled_sources
 from mtil_envs import Demonstrations

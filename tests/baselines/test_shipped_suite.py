@@ -22,7 +22,7 @@ def test_the_table_never_changes():
         ("beyond", "CheetahRunWide", 16, 8000, 100, "CheetahRun", 0),
         ("lake", "FrozenLake", 16, 4000, 50, None, 0),
         ("goals", "CheetahGoal", 16, 8000, 20, None, 0),
-        ("noisy", "CheetahGoal", 16, 8000, 100, None, NOISE),
+        ("noisy", "CheetahGoal", 16, 8000, 100, None, 1),
         ("many", "ReacherGoal", 256, 400, 10, None, 0),
         ("rewired", "WalkerRewired", 16, 8000, 200, None, 0),
         ("sensors", "WalkerSensors", 16, 8000, 200, None, 0),

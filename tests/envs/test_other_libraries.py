@@ -1,5 +1,7 @@
 """Environments and experts, as they are, in the libraries that labs use."""
 
+import gc
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -41,6 +43,7 @@ def test_imitation_rolls_an_expert_out(env_id):
 
 
 @pytest.mark.filterwarnings("ignore:.* is set to None")  # Minari asks for an author and a link
+@pytest.mark.filterwarnings("ignore:Implicitly cleaning up")  # and leaves its folders to the garbage collector
 def test_minaris_collector_records_episodes_that_their_seeds_replay(env_id, tmp_path, monkeypatch):
     pytest.importorskip("jax")
     minari, expert = pytest.importorskip("minari"), mtil_envs.load_expert(env_id, 3)
@@ -51,6 +54,8 @@ def test_minaris_collector_records_episodes_that_their_seeds_replay(env_id, tmp_
         observation, *_ = env.step(expert(observation))
     dataset = env.create_dataset("recorded-v0")
     env.close()
+    del env
+    gc.collect()
     [episode], [metadata] = dataset.iterate_episodes(), dataset.storage.get_episode_metadata([0])
     again = dataset.recover_environment()
     replayed = [again.reset(seed=int(metadata["seed"]))[0], *(again.step(action)[0] for action in episode.actions)]
