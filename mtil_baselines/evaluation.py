@@ -16,6 +16,7 @@ from mtil_baselines.benchmark.method import RESERVED_NAMES, Method, check_method
 from mtil_baselines.benchmark.protocol import MAIN, PRESETS, Grid, Preset, plan_grid
 from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, Results
 from mtil_baselines.benchmark.statistics import Interval
+from mtil_baselines.benchmark.suite import CEILING, ceiling_grid
 from mtil_baselines.methods.catalog import PAPER_BASELINES, labelled, load_methods, make_baselines
 from mtil_baselines.paper.correlations import correlate
 from mtil_baselines.paper.estimates import Estimate, entry
@@ -142,8 +143,12 @@ def entries(
     own = {**own, **loaded}
     ours = make_baselines((name.lower() for name in named if ":" not in name), preset, **settings)
     return {name: entry(method, own=True) for name, method in own.items()} | {
-        labelled(name, own): entry(method, shipped_as=name if borrow else None) for name, method in ours.items()
+        labelled(name, own): baseline_entry(name, method, borrow) for name, method in ours.items()
     }
+
+
+def baseline_entry(name: str, method: Method, borrow: bool) -> Entry:
+    return replace(entry(method, shipped_as=name if borrow else None), regrid=ceiling_grid if name == CEILING else None)
 
 
 def evaluate_estimate(

@@ -12,8 +12,8 @@ from mtil_baselines.benchmark.method import Method
 from mtil_baselines.benchmark.protocol import PRESETS, Grid
 from mtil_baselines.benchmark.reference import unexpected_data
 from mtil_baselines.benchmark.scores import Results
-from mtil_baselines.benchmark.suite import CEILING, SEEDS, SUITE, SUITE_TASKS, SuiteTask, ceiling_grid, suite_grids
-from mtil_baselines.evaluation import as_path, entries, listed, named_methods, run_plan
+from mtil_baselines.benchmark.suite import SEEDS, SUITE, SUITE_TASKS, SuiteTask, suite_grids
+from mtil_baselines.evaluation import as_path, baseline_entry, entries, listed, named_methods, run_plan
 from mtil_baselines.methods.catalog import BASELINES, SUITE_BASELINES, labelled
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.report.page import write_report
@@ -123,11 +123,11 @@ def suite_plan(
     chosen = entries(own, named, preset, borrow)
     own = {name: entry.method for name, entry in chosen.items() if entry.own}
     for name in SUITE_BASELINES if all_shipped else ():
-        chosen.setdefault(labelled(name, own), Entry(BASELINES[name], shipped_as=name, only_if_shipped=True))
+        chosen.setdefault(
+            labelled(name, own), replace(baseline_entry(name, BASELINES[name], True), only_if_shipped=True)
+        )
     # The paper's estimates are no part of the suite.
     chosen = {name: replace(entry, measure=None, estimates=None) for name, entry in chosen.items()}
-    if (ceiling := labelled(CEILING, own)) in chosen:
-        chosen[ceiling] = replace(chosen[ceiling], regrid=ceiling_grid)
     return make_plan(grids, chosen, SUITE, experts, read_export(data, grids) if data else None)
 
 
