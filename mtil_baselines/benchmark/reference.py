@@ -14,6 +14,7 @@ from mtil_baselines.benchmark.method import TUNED, configuration, needs_sources
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, PRESETS, Cell, Grid, plan_grid
 from mtil_baselines.benchmark.scores import COLUMNS, Results, read_scores
 from mtil_envs import __version__
+from mtil_envs.families import DEFINITIONS
 from mtil_envs.registry import ENV_IDS, lookup
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"
@@ -104,7 +105,7 @@ def shipped_suite(grids: Sequence[Grid]) -> Results:
     scores = suite_scores().merge(pd.DataFrame(cells, columns=["task", "seed", "target"]))
     mujoco = pd.read_csv(MACHINES)["libraries"].str.extract(r"mujoco=(\S+)")[0].unique()
     versions = f"mtil {__version__}, MuJoCo {' and '.join(sorted(mujoco))}"
-    blocks = {grid.env_id: lookup(grid.env_id).body()[0].id for grid in grids}
+    blocks = {each.id: each.body()[0].family.name for each in DEFINITIONS}
     return Results({suite.SUITE: scores}, {}, versions=versions, blocks=blocks)
 
 

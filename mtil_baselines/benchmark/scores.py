@@ -37,7 +37,7 @@ class Results:
     notes: list[str] = field(default_factory=list)
     own: list[str] = field(default_factory=list)  # the methods that are a lab's
     versions: str = ""  # of mtil and MuJoCo
-    blocks: dict[str, str] = field(default_factory=dict)  # for each id, the one whose targets it has
+    blocks: dict[str, str] = field(default_factory=dict)  # for each id, the family whose targets it has
 
 
 def file_name(experiment: str) -> str:

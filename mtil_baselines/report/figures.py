@@ -24,7 +24,9 @@ def render(figure: Figure, kind: str) -> bytes:
         figure.set_dpi(130)
         (canvas := FigureCanvasAgg(figure)).draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        image.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(buffer, kind)
+        image = image.quantize(method=Image.Quantize.FASTOCTREE)
+        image.putpalette([255 if level > 252 else level for level in image.getpalette() or ()])  # white was averaged
+        image.save(buffer, kind)
     else:
         figure.savefig(buffer, format=kind)
     return buffer.getvalue()

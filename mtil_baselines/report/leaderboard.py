@@ -66,28 +66,45 @@ def wide_tables(results: Results) -> list[tuple[Standings, Table]]:
         scores = scores[(scores[column] == scores.groupby("env")[column].transform("max")) | (scores["T"] == 0)]
     order = {env_id: place for place, env_id in enumerate(ENV_IDS)}
     scores = scores.assign(id=scores["env"].map(short_name)).sort_values("env", key=lambda ids: ids.map(order))
-    multiples = scores["M"] / scores["env"].map(lambda env_id: results.envs[env_id][0])
-    counts = scores.dropna(subset="normalized_return").groupby(multiples)["method"].nunique()
-    own = scores["method"].isin(results.own)
-    tables = []
-    for multiple in counts.index:
-        rows = scores[multiples == multiple]
-        if own[rows.index].any() if own.any() else counts[multiple] == counts.max():
+    scores = scores.dropna(subset="normalized_return")
+    if scores.groupby("env")["M"].nunique().max() == 1:
+        sizes = pd.Series(" or ".join(map(str, sorted(set(scores["M"])))), scores.index)
+    else:
+        sizes = (scores["M"] / scores["env"].map(lambda env_id: results.envs[env_id][0])).map("{:g}|D|".format)
+    most, tables = scores.groupby(sizes)["method"].nunique().max(), []
+    for size, rows in scores.groupby(sizes):
+        if rows["method"].isin(results.own).any() if results.own else rows["method"].nunique() == most:
             standings = Standings(rows, "id", results.blocks, "mean over ids", results.own)
-            caption = f"Normalised returns at M = {multiple:g}|D| and T = {rows['T'].max()}. {LEGEND}"
-            tables.append((standings, Table(f"methods-M{multiple:g}", caption, standings.table())))
+            caption = f"Normalised returns at M = {size} and T = {rows['T'].max()}. {LEGEND}"
+            tables.append((standings, Table(f"methods-M{size.replace('|', '')}", caption, standings.table())))
     return tables
 
 
+def _compared(scores: pd.DataFrame, own: Sequence[str]) -> pd.DataFrame:
+    """The rows of the settings in which a baseline beyond BC and MTBC was scored."""
+    rivals = ~scores["method"].isin(own) & ~scores["method"].str.removesuffix(TUNED).isin(_PAPER)
+    shared = scores[rivals][["env", "T", "N", "M"]].drop_duplicates()
+    return pd.concat([scores.merge(shared), scores[scores["T"] == 0].merge(shared[["env", "M"]].drop_duplicates())])
+
+
+def _overview(board: pd.DataFrame) -> pd.DataFrame:
+    """A column of a leaderboard's means for each method, at each id's largest T."""
+    largest = board[board["T"] == board.groupby("id")["T"].transform("max")]
+    means = largest.assign(mean=[mean.value for mean in largest["mean"]])
+    return means.pivot(index=["id", "T", "N", "M"], columns="method", values="mean").reset_index()
+
+
 def leaderboard_section(results: Results) -> Section:
-    scores, own = best_forms(results.tables[MAIN], results.own), results.own
+    scores, own = results.tables[MAIN], results.own
     items: list[Plot | Table] = []
     for standings, table in wide_tables(results):
-        items += [Plot(table.name, table.caption.removesuffix(LEGEND), standings.figure), replace(table, folded=True)]
+        plot = Plot(table.name if items else "methods", table.caption.removesuffix(LEGEND), standings.figure)
+        items += [plot, replace(table, folded=True)]
     items += [
-        Table(f"leaderboard-{number}", f"{name} against the others.", leaderboard(scores, name))
+        Table(f"leaderboard-{number}", f"{name} against the others.", leaderboard(best_forms(scores, own), name))
         for number, name in enumerate(own, 1)
     ]
-    if len(cells := leaderboard(results.tables[MAIN], "mtbc")):
-        items.append(Table("leaderboard-mtbc", "MTBC against the others.", cells, folded=True))
+    if len(board := leaderboard(_compared(scores, own), "mtbc")):
+        items.append(Table("methods", "Every form of every method at the largest T.", _overview(board), folded=True))
+        items.append(Table("leaderboard-mtbc", "MTBC against the others.", board, folded=True))
     return Section("Leaderboard", "Paired on seeds, targets and start states. IQM is the interquartile mean.", items)

@@ -87,7 +87,7 @@ class Standings:
         return pd.DataFrame({f"over, in the {self._title}": rivals, **leads})
 
     def figure(self) -> Figure:
-        """Bars for the headline, beside a grid of the means. It can be read at 7 inches, or at half that."""
+        """Bars for the headline, beside a grid of the means."""
         table, rows = self.table(), np.arange(len(self._methods))
         names = list(self._blocks)
         figure = Figure(figsize=(4.1 + 0.42 * len(names), 1.3 + 0.29 * len(rows)), layout="constrained")

@@ -119,7 +119,7 @@ class Plan:
         }
 
     def _recorded(self, grid: Grid) -> dict[str, Any]:
-        further = {"experts": self.worlds[grid.name], "block": lookup(grid.env_id).body()[0].id}
+        further = {"experts": self.worlds[grid.name], "block": lookup(grid.env_id).body()[0].family.name}
         return asdict(grid) | further | ({"row": grid.row() | {"suite": suite.VERSION}} if grid.task else {})
 
 

@@ -84,9 +84,9 @@ def test_each_baseline_finds_the_offset_that_it_should(name, offset):
 
 
 def test_an_embedding_that_cannot_move_stays_at_the_nearest_source_or_at_the_mean():
-    prior = replace(network(1), w1=np.random.default_rng(0).normal(size=(4, len(network(1).b1))).astype(np.float32))
-    target = task(lambda x: conditioned(prior, 1, prior.w1[2]).outputs(x))
-    for from_nearest, expected in ((True, prior.w1[2]), (False, prior.w1[1:].mean(axis=0))):
+    prior = replace(network(1), w1=np.random.default_rng(0).normal(size=(5, len(network(1).b1))).astype(np.float32))
+    target = task(lambda x: conditioned(prior, 2, prior.w1[3]).outputs(x))
+    for from_nearest, expected in ((True, prior.w1[3]), (False, prior.w1[2:].mean(axis=0))):
         np.testing.assert_allclose(
             infer_embedding(prior, target, 1e-12, PAPER_LEARNER, from_nearest), expected, atol=1e-4
         )

@@ -180,7 +180,7 @@ def test_the_shipped_results_make_a_page_that_needs_no_other_file(mtil):
         "figure-14",
         "figure-16",
         "theorem-4",
-        "methods-M1",
+        "methods",
         "suite",
     }
     assert tables == {path.stem for path in Path("report").glob("tables/*.csv")} >= {"question-1", "table-1", "table-6"}
