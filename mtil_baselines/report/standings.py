@@ -109,7 +109,7 @@ class Standings:
                 style: Any = {"color": "white" if cell.value > 0.6 else "black", "size": 8.5}
                 weight = "bold" if cell.mark == "best" else "normal"
                 grid.text(column, row, f"{cell.value:z.2f}", ha="center", va="center", weight=weight, **style)
-        grid.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
+        grid.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor", parse_math=False)
         grid.tick_params(length=0)
         grid.spines[:].set_visible(False)
         return figure

@@ -17,6 +17,8 @@ class SuiteView:
     def __init__(self, results: Results) -> None:
         order = {name: place for place, name in enumerate(TASK_NAMES)}
         scores = results.tables[SUITE].sort_values("task", key=lambda names: names.map(order), kind="stable")
+        if scores["normalized_return"].isna().all():
+            raise ValueError("there is nothing to show: the expert of every target is too weak to score")
         self._results, self._scores = results, scores
         self.shortfalls = {method: shortfall(rows) for method, rows in scores.groupby("method")}
         title = "headline (partial)" if any(self.shortfalls.values()) else "headline"
@@ -31,6 +33,8 @@ class SuiteView:
             f"Partial: {reason}" + ("." if len(each) == len(self.shortfalls) else f" ({', '.join(each.index)}).")
             for reason, each in partial.groupby(partial)
         ]
+        weak = self._scores[self._scores["normalized_return"].isna()].groupby("task")["target"].unique()
+        lines += [f"Left out of {task}, as too weak to score: targets {each.tolist()}." for task, each in weak.items()]
         return lines + [
             f"Other data than the suite's: {method} on {', '.join(rows['task'].unique())}. Another MuJoCo or "
             "processor can cause this; `--data` takes an export from a machine where the checksums hold."
@@ -56,14 +60,13 @@ class SuiteView:
         return "\n".join([tables, "", marks, *self.notes])
 
     def section(self) -> Section:
-        ranked = sorted(self.standings.headlines.items(), key=lambda each: -each[1].value)
-        named = [each for each in ranked if each[0] in self._results.own] or [
-            each for each in ranked if each[0] != CEILING
-        ][:1]
+        headlines = self.standings.headlines
+        ranked = sorted(headlines.keys() - {CEILING}, key=lambda name: (-headlines[name].value, name))
+        named = [name for name in self._results.own if name in headlines] or ranked[:1]
         said = [
-            f"{name} has a headline of {mean:z.2f}" + " on a part." * bool(self.shortfalls[name])
-            for name, mean in named
+            f"{name} has a {'partial ' if self.shortfalls[name] else ''}headline of {headlines[name]:z.2f}."
+            for name in named
         ]
-        text = " ".join([*(line.removesuffix(".") + "." for line in said), *self.notes])
+        text = " ".join([*said, *self.notes])
         plot = Plot("suite", "The headline is the mean over tasks, each clipped to [0, 1].", self.figure)
         return Section("The suite", text, [plot, self.table(), *self.leads()])

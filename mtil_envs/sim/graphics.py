@@ -1,6 +1,8 @@
 """Loads MuJoCo and dm_control whatever the state of OpenGL: only rendering may fail for that."""
 
+import contextlib
 import importlib.util
+import io
 import os
 import warnings
 
@@ -18,6 +20,6 @@ def load_mujoco() -> None:
 
             with patch.dict(os.environ, MUJOCO_GL="off"):
                 importlib.import_module("dm_control.mujoco")
-        # Without labmaze, as on Python 3.13, shimmy warns that it cannot register environments that we do not use.
-        warnings.filterwarnings("ignore", ".*registration of `dm_control` locomotion")
+    # Without labmaze, as on Python 3.13, shimmy prints that it cannot register environments that we do not use.
+    with contextlib.redirect_stdout(io.StringIO()):
         importlib.import_module("shimmy")

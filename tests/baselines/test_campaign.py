@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -87,3 +88,13 @@ def test_a_sample_of_the_shipped_experts_meets_its_record(manifest):
     check = check_expert(contents["env_id"], None if last == "nominal" else int(last), SHIPPED)
     assert not check.falls_short
     assert check.measured == pytest.approx(check.recorded, rel=0.15)
+
+
+@pytest.mark.newest_only
+def test_a_teacher_is_trained_once_and_serves_every_variant(mtil):
+    assert mtil("experts ReacherGoal --steps 8192 --workers 1 --out own") == 1  # far below its gate
+    assert sorted(path.name for path in Path("own").glob("*/*.npz")) == ["nominal.npz"]
+    own, other = (mtil_envs.load_expert("ReacherGoal", variant, folder="own") for variant in (30, 500))
+    assert (own.network.w2 == other.network.w2).all()
+    assert (own.network.b1 != other.network.b1).all()
+    assert own.expert_return < mtil_envs.load_expert("ReacherGoal", 30).expert_return / 2

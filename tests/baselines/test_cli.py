@@ -160,3 +160,13 @@ def test_video_records_an_expert_or_a_saved_policy(mtil, capsys):
 def test_the_version_is_the_installed_one(mtil, capsys):
     assert mtil("--version") == 0
     assert capsys.readouterr().out == f"mtil {version('mtil')}, MuJoCo {version('mujoco')}\n"
+
+
+@pytest.mark.parametrize("name", ["ReacherGoal", "WalkerSensors"])
+def test_the_commands_take_the_suites_ids(mtil, capsys, name):
+    assert mtil(f"list {name}") == mtil(f"demos {name} --variant 300 -n 5") == 0
+    assert capsys.readouterr().out.count("\n") < 70
+    assert mtil(f"video {name} --variant 300 --steps 2") == 0
+    budgets = "--pretrain-updates 5 --updates 5 --episodes 1 --seeds 1 --targets 1 --workers 1"
+    assert mtil(f"run --env {name} -T 2 -N 100 -M 10 --method mtbc {budgets}") == 0
+    assert np.isfinite(pd.read_csv("results/scores.csv")[["normalized_return", "l2"]]).all(axis=None)

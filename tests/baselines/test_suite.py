@@ -206,3 +206,9 @@ def test_evaluate_compares_several_methods():
     for methods, name in (({}, None), ({"a": Holds()}, "b"), ({"mtbc": Holds()}, None), ({3: Holds()}, None)):
         with pytest.raises(ValueError, match="name"):
             evaluate(methods, name=name)
+
+
+def test_a_dry_run_counts_each_task_and_writes_nothing(mtil, capsys):
+    assert mtil("suite --method nearest-tuned --tasks lake --seeds 1 --dry-run") == 0
+    assert capsys.readouterr().out.splitlines()[1].split()[:5] == ["lake", "10", "26", "1", "10"]
+    assert not Path("results").exists()
