@@ -19,6 +19,8 @@ from mtil_baselines.methods.pooled import pool
 from mtil_baselines.methods.select_sources import best_pooled_sources
 from mtil_envs import Demonstrations
 
+pytestmark = pytest.mark.pinned_only
+
 BOX = spaces.Box(-9, 9, (2,))
 
 

@@ -16,6 +16,8 @@ from mtil_baselines.cli.main import main
 from mtil_baselines.runner import work
 from mtil_envs import load_demonstrations, load_expert, register_rewired
 
+pytestmark = pytest.mark.pinned_only
+
 PART = {"tasks": "lake", "seeds": 2, "targets": 2}
 FLAGS = "--tasks lake --seeds 2 --targets 2 --workers 1"
 SMALL = SuiteTask("small", "ReacherGoal", T=2, N=100, M=10)

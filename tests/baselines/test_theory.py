@@ -18,6 +18,8 @@ from mtil_envs.families.lake_physics import RIGHT, STAY
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import play
 
+pytestmark = pytest.mark.pinned_only
+
 
 def test_the_losses():
     logits = np.log([[0.5, 0.5], [0.75, 0.25]]) + 7
