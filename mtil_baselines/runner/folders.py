@@ -105,6 +105,10 @@ def _planned(run: Mapping[str, Any]) -> dict[Group, _Planned]:
 
 def _fill_from_tables(groups: Mapping[Group, _Planned], folder: Path) -> None:
     """A row counts if the record planned it, with the same settings."""
+    for each in groups.values():
+        for keys in each.cells.values():
+            # Another folder's unit may have the same key, and be of another lab's class with the same name.
+            keys[:] = [pair for pair in keys if not isinstance(pair[0], str)]
     for experiment in {group[0] for group in groups}:
         if not (path := folder / file_name(experiment)).exists():
             continue
