@@ -51,8 +51,12 @@ class TimedBatch(Batch):
 def seconds_of(**arguments: Any) -> float:
     start = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        evaluate_suite(Free(), **arguments)
-    return time.perf_counter() - start
+        result = evaluate_suite(Free(), **arguments)
+    seconds = time.perf_counter() - start
+    for note in result.notes:
+        if not note.startswith("Partial"):
+            print(note)
+    return seconds
 
 
 def at_count(count: int) -> tuple[float, int]:

@@ -103,7 +103,7 @@ def suite_scores() -> pd.DataFrame:
 def shipped_suite(grids: Sequence[Grid]) -> Results:
     cells = [(grid.name, seed, target) for grid in grids for seed in grid.seeds for target in grid.targets]
     scores = suite_scores().merge(pd.DataFrame(cells, columns=["task", "seed", "target"]))
-    mujoco = pd.read_csv(MACHINES)["libraries"].str.extract(r"mujoco=(\S+)")[0].unique()
+    mujoco = pd.read_csv(MACHINES)["libraries"].str.extract(r"mujoco=(\S+)")[0].dropna().unique()
     versions = f"mtil {__version__}, MuJoCo {' and '.join(sorted(mujoco))}"
     blocks = {each.id: each.body()[0].family.name for each in DEFINITIONS}
     return Results({suite.SUITE: scores}, {}, versions=versions, blocks=blocks)
