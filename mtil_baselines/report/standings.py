@@ -96,8 +96,9 @@ class Standings:
             if mean := self.headlines.get(method):
                 colour = _OWN if method in self._own else _ASIDE if method in self._aside else _OURS
                 bars.barh(row, mean.value, 0.72, color=colour)
-                bars.plot([mean.low, mean.high], [row, row], color="black", linewidth=1.1)
-                bars.text(min(np.fmax(mean.high, mean.value), 1.04) + 0.02, row, f"{mean.value:.2f}", va="center")
+                end = min(np.fmax(mean.high, mean.value), 1.04)  # leaves room for the number
+                bars.plot([mean.low, end], [row, row], color="black", linewidth=1.1)
+                bars.text(end + 0.02, row, f"{mean.value:.2f}", va="center")
         bars.set(xlim=(0, 1.27), xticks=[0, 0.5, 1], xlabel=f"{self._title},\nwith its 95% interval")
         bars.set_yticks(rows, table["method"], parse_math=False)
         bars.spines[["top", "right"]].set_visible(False)
