@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 from matplotlib.figure import Figure
 
 from mtil_baselines.report.figures import save_figure
@@ -18,7 +19,7 @@ if __name__ == "__main__":
             env.action_space.seed(0)
             for _ in range(8):
                 env.step(env.action_space.sample())
-            axes.imshow(env.render())
+            axes.imshow(np.asarray(env.render()))
         axes.set_title(env_id, fontsize=9)
         axes.set_axis_off()
     save_figure(figure, Path(__file__).parents[1] / "docs" / "images" / "environments.png")

@@ -78,7 +78,7 @@ def matrices(axes: Axes, task: SuiteTask) -> None:
 if __name__ == "__main__":
     figure = Figure(figsize=(8.4, 6.8), layout="constrained")
     drawers = {"bodies": joints, "beyond": joints, "noisy": speeds, "rewired": matrices, "sensors": matrices}
-    for part, task in zip(figure.subfigures(4, 2).flat, SUITE_TASKS, strict=True):
+    for part, task in zip(figure.subfigures(4, 2, squeeze=False).flat, SUITE_TASKS, strict=True):
         drawers.get(task.name, frames)(part.subplots(), task)
         part.suptitle(f"{task.name}: {WHAT_DIFFERS[task.name]}", fontsize=11)
     save_figure(figure, Path(__file__).parents[1] / "docs" / "images" / "suite_tasks.png")

@@ -14,7 +14,7 @@ from mtil_baselines.benchmark.protocol import PRESETS
 from mtil_baselines.learners.fit import saturation_bounds
 from mtil_baselines.learners.heads import stretches, task_loss
 from mtil_baselines.learners.trainers import task_of
-from mtil_baselines.methods.catalog import BASELINES, make_baseline
+from mtil_baselines.methods.catalog import BASELINES, PAPER_BASELINES, make_baseline
 from mtil_baselines.methods.embedding import conditioned
 from mtil_baselines.own_data import quality
 from mtil_baselines.own_data.naming import Naming
@@ -29,7 +29,7 @@ from mtil_envs.spec.family import check_count
 from mtil_envs.storage import NpzFormat, PathLike, write_atomically
 
 FORMAT = NpzFormat("mtil prior", version=1)
-METHODS = tuple(name for name, method in BASELINES.items() if needs_sources(method))
+METHODS = tuple(name for name in PAPER_BASELINES if needs_sources(BASELINES[name]))
 DEFAULT_METHOD = "mtbc-tuned"
 _BUDGET = PRESETS["standard"]
 
