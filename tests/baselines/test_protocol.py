@@ -23,7 +23,7 @@ def test_a_seed_orders_all_the_sources():
 
 def test_subsampling_keeps_every_kth_step_of_the_same_episodes():
     whole = mtil_envs.demonstrations("Pendulum", 30, 1000)
-    thinned = data_set(lookup("Pendulum"), 30, mtil_envs.load_expert("Pendulum", 30), 50, seed=0, stride=20)
+    thinned = data_set(lookup("Pendulum"), 30, mtil_envs.load_expert("Pendulum", 30), None, 50, seed=0, stride=20)
     assert thinned.episode_ends.tolist() == [10, 20, 30, 40, 50]
     firsts = set()
     for kept, rows in zip(thinned.episodes(), whole.episodes(), strict=True):
