@@ -17,6 +17,7 @@ from mtil_baselines.benchmark.protocol import MAIN, PRESETS, Grid, Preset, plan_
 from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, Results
 from mtil_baselines.benchmark.statistics import Interval
 from mtil_baselines.benchmark.suite import CEILING, ceiling_grid
+from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_baselines.methods.catalog import PAPER_BASELINES, labelled, load_methods, make_baselines
 from mtil_baselines.paper.correlations import correlate
 from mtil_baselines.paper.estimates import Estimate, entry
@@ -148,7 +149,8 @@ def entries(
 
 
 def baseline_entry(name: str, method: Method, borrow: bool) -> Entry:
-    return replace(entry(method, shipped_as=name if borrow else None), regrid=ceiling_grid if name == CEILING else None)
+    regrid, extra = ceiling_grid if name == CEILING else None, "torch" if isinstance(method, TorchBaseline) else None
+    return replace(entry(method, shipped_as=name if borrow else None), regrid=regrid, extra=extra)
 
 
 def evaluate_estimate(

@@ -7,6 +7,7 @@ _MODULES = {
     "experts": ("stable_baselines3", "filelock"),
     "imitation": ("imitation",),
     "minari": ("minari",),
+    "torch": ("torch",),
 }
 
 

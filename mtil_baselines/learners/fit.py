@@ -56,8 +56,7 @@ class Fit:
 
     @property
     def batch_size(self) -> int:
-        """Of each task. Past the learner's cap, the tasks share the samples."""
-        return max(1, self.learner.batch_size * self.learner.counted_sources(len(self.tasks)) // len(self.tasks))
+        return self.learner.task_batch(len(self.tasks))
 
 
 def saturation_bounds(space: ActionSpace, learner: Learner) -> np.ndarray | None:

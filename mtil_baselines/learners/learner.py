@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -74,6 +74,10 @@ class Learner:
         """How many sources' worth of samples pretraining draws."""
         return min(sources, self.source_cap or sources)
 
+    def task_batch(self, tasks: int) -> int:
+        """Samples of each task in an update. Past the cap, the tasks share them."""
+        return max(1, self.batch_size * self.counted_sources(tasks) // tasks)
+
 
 def check_learner(learner: object) -> None:
     if not isinstance(learner, Learner):
@@ -96,3 +100,5 @@ TUNED_LEARNER = Learner(
     head_ridge=0.1,
     source_cap=16,
 )
+# An update in torch has a large fixed cost, so all sources share one batch, however many they are.
+TORCH_LEARNER = replace(TUNED_LEARNER, learning_rate=1e-2, batch_size=512, hidden=96, source_cap=1)

@@ -47,18 +47,14 @@ class Units:
         inputs = -self.input_mean / self.input_scale, 1 / self.input_scale
         return Units(*inputs, -self.action_mean / self.action_scale, 1 / self.action_scale).raw(network)
 
+    def task(self, task: Task) -> Task:
+        inputs = ((task.observations - self.input_mean) / self.input_scale).astype(np.float32)
+        return Task(inputs, task.actions if task.actions.ndim == 1 else self._actions(task.actions))
+
     def standardized(self, fit: Fit) -> Fit:
         """The same fit in these units."""
-        discrete = fit.tasks[0].actions.ndim == 1
-        tasks = [
-            Task(
-                ((task.observations - self.input_mean) / self.input_scale).astype(np.float32),
-                task.actions if discrete else self._actions(task.actions),
-            )
-            for task in fit.tasks
-        ]
         bounds = None if fit.bounds is None else self._actions(fit.bounds)
-        return replace(fit, tasks=tasks, start=self.standard(fit.start), bounds=bounds)
+        return replace(fit, tasks=list(map(self.task, fit.tasks)), start=self.standard(fit.start), bounds=bounds)
 
     def _actions(self, actions: np.ndarray) -> np.ndarray:
         return ((actions - self.action_mean) / self.action_scale).astype(np.float32)

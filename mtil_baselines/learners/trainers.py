@@ -39,6 +39,19 @@ def task_of(data: Demonstrations) -> Task:
     return checked_task(data.observations, data.actions, data.observation_space, data.action_space)
 
 
+def tasks_of(data: Sequence[Demonstrations]) -> list[Task]:
+    if not data:
+        raise ValueError("there are no tasks to learn from")
+    observation_space, action_space = data[0].observation_space, data[0].action_space
+    if any(task.action_space != action_space for task in data):
+        raise ValueError("all tasks must have the same action space")
+    return [checked_task(task.observations, task.actions, observation_space, action_space) for task in data]
+
+
+def pooled_task(tasks: Sequence[Task]) -> Task:
+    return Task(np.concatenate([t.observations for t in tasks]), np.concatenate([t.actions for t in tasks]))
+
+
 def fit_network(
     data: Sequence[Demonstrations],
     updates: int,
@@ -50,13 +63,8 @@ def fit_network(
     start: Network | None = None,
 ) -> Network:
     """Fit a head per task: fresh ones on a fresh or a frozen encoder, or else all of the network `start`."""
-    if not data:
-        raise ValueError("there are no tasks to learn from")
-    observation_space, action_space = data[0].observation_space, data[0].action_space
-    if any(task.action_space != action_space for task in data):
-        raise ValueError("all tasks must have the same action space")
-    tasks = [checked_task(task.observations, task.actions, observation_space, action_space) for task in data]
-    pooled = Task(np.concatenate([t.observations for t in tasks]), np.concatenate([t.actions for t in tasks]))
+    tasks = tasks_of(data)
+    observation_space, action_space, pooled = data[0].observation_space, data[0].action_space, pooled_task(tasks)
 
     frozen, given = frozen_encoder is not None, frozen_encoder or start
     rng = np.random.default_rng(stream_seed("initialisation", seed, frozen))

@@ -9,14 +9,19 @@ from mtil_baselines.benchmark.method import RESERVED_NAMES, TUNED, Method, check
 from mtil_baselines.benchmark.protocol import Preset
 from mtil_baselines.benchmark.suite import CEILING
 from mtil_baselines.learners.learner import TUNED_LEARNER
+from mtil_baselines.methods.adapters import Adapters
+from mtil_baselines.methods.anil import ANIL
 from mtil_baselines.methods.bc import BCMethod
 from mtil_baselines.methods.embedding import Embedding, EmbeddingFromNearest
+from mtil_baselines.methods.hierarchical import Hierarchical
+from mtil_baselines.methods.in_context import InContext
 from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
+from mtil_baselines.methods.retrieval import Retrieval
 from mtil_envs.spec.family import check_count
 from mtil_envs.user_code import import_module
 
@@ -39,6 +44,11 @@ _ON_THE_SUITE_ALONE: dict[str, Any] = {
     "nearest-tuned": Nearest(5000, learner=TUNED_LEARNER),
     "pooled-finetune-tuned": PooledFinetune(5000, finetune_updates=300, learner=TUNED_LEARNER),
     "embedding-tuned": EmbeddingFromNearest(5000, spread=10.0, learner=TUNED_LEARNER),
+    "retrieval": Retrieval(learner=TUNED_LEARNER),
+    "anil": ANIL(),
+    "adapters": Adapters(),
+    "in-context": InContext(),
+    "hierarchical": Hierarchical(),
     CEILING: BCMethod(20_000, learner=TUNED_LEARNER),
 }
 BASELINES = _ON_THE_NINE | _ON_THE_SUITE_ALONE
@@ -63,7 +73,8 @@ def make_baseline(name: str, trainer: str = "compiled", **budgets: int | None) -
     """It takes those of the budgets that are given, and that it has a use for."""
     method: Any = baseline(name)
     given = {key: value for key, value in budgets.items() if value is not None and hasattr(method, key)}
-    return replace(method, trainer=trainer, **{key: check_count(key, value, minimum=1) for key, value in given.items()})
+    counts = {key: check_count(key, value, minimum=1) for key, value in given.items()}
+    return replace(method, **counts, **({"trainer": trainer} if hasattr(method, "trainer") else {}))
 
 
 def make_baselines(

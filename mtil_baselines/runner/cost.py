@@ -93,7 +93,7 @@ class _Probe:
                 adapting, _seconds(partial(least.adapt, prior, self._data, 0))[0]
             )  # as of a head that is solved
             self._fits[name] = (
-                pretraining / _PROBE_TASKS * pretraining_factor,
+                pretraining / short.learner.counted_sources(_PROBE_TASKS) * pretraining_factor,
                 fixed + (adapting - fixed) * adapting_factor,
             )
         return self._fits[name]

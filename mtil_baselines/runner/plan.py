@@ -11,6 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from mtil_baselines import extras
 from mtil_baselines.benchmark import suite
 from mtil_baselines.benchmark.method import Method, configuration, needs_sources, settings, shared_pretraining
 from mtil_baselines.benchmark.protocol import MAIN, Cell, Grid
@@ -42,6 +43,7 @@ class Entry:
     own_estimate: str | None = None  # the name of a lab's among those
     only_if_shipped: bool = False
     regrid: Callable[[Grid], Grid] | None = None  # for a yardstick that is given other data than the methods
+    extra: str | None = None  # of the package, without which it cannot run
 
     @property
     def identity(self) -> str:
@@ -130,7 +132,7 @@ def make_plan(
     experts: Path | None = None,
     data: GivenData | None = None,
 ) -> Plan:
-    """A missing expert stops this, so nothing has run by then."""
+    """A missing expert or extra stops this, so nothing has run by then."""
     plan, units = Plan(experiment, grids, entries, experts), dict[str, Unit]()
     experts_of = cache(lambda env_id: Experts(lookup(env_id), experts))
     for grid in grids:
@@ -143,6 +145,8 @@ def make_plan(
             if borrow and (shipped := shipped_cells(its_grid, experiment, borrow, entry.method)):
                 plan.borrowed.extend([grid.name, name, *vars(c).values(), row, None] for c, row in shipped.items())
             elif not entry.only_if_shipped:
+                if entry.extra:
+                    extras.require(entry.extra, name)
                 to_run[its_grid][name] = entry
         for each, its in to_run.items():
             plan.scores.extend(_GridPlanner(plan, each, its, *of_grid, units, data if each is grid else None).scores())

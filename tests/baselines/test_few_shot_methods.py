@@ -1,0 +1,200 @@
+"""Each few-shot method learns a toy family that its idea suits, and fails it without that idea."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from scipy import stats
+
+from mtil_baselines import baseline
+from mtil_baselines.learners.sampling import Sampler
+from mtil_baselines.learners.spread import Spread
+from mtil_baselines.learners.task_network import outputs, surprise, train_task_network
+from mtil_baselines.learners.torch_fit import standard_steps, tensor
+from mtil_envs import Demonstrations
+
+pytestmark = pytest.mark.newest_only
+
+NAMES = "retrieval", "anil", "adapters", "in-context", "hierarchical"
+INPUTS, BOX = spaces.Box(-9, 9, (6,)), spaces.Box(-9, 9, (2,))
+
+
+def task(act, steps=300, space=BOX):
+    observations = np.random.default_rng(steps).uniform(-1, 1, (steps, 6)).astype(np.float32)
+    return Demonstrations(observations, act(observations), np.array([steps]), observations[-1:], INPUTS, space)
+
+
+def small(name, pretrain_updates=250, **changes):
+    method = baseline(name)
+    learner = replace(method.learner, hidden=24, batch_size=128, learning_rate=0.03 if name != "in-context" else 0.01)
+    budget = {"updates": 60} if hasattr(method, "updates") else {}
+    return replace(method, pretrain_updates=pretrain_updates, learner=learner, **budget | changes)
+
+
+def unexplained(method, prior, act, steps):
+    """The share of the actions' variance, at other states than those shown."""
+    fresh = task(act, 500)
+    errors = method.adapt(prior, task(act, steps), 0)(fresh.observations) - fresh.actions
+    return np.square(errors).mean() / fresh.actions.var(axis=0).mean()
+
+
+def transferred(method, family, sources, target, steps):
+    return unexplained(method, method.pretrain([task(family(each)) for each in sources], 0), family(target), steps)
+
+
+def turn(angle):
+    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]], np.float32)
+
+
+def test_retrieval_finds_neighbours_in_the_one_input_that_matters():
+    def family(waves):
+        return lambda x: np.sin(waves * x[:, [0, 0]])
+
+    assert transferred(small("retrieval"), family, (0.5, 1), 6, 60) < 0.15
+    assert transferred(small("retrieval", 1, focus=0), family, (0.5, 1), 6, 60) > 0.5
+
+
+def test_anil_learns_the_features_that_cancel_in_the_pooled_sources():
+    def family(angle):
+        return lambda x: np.abs(x[:, :2]) @ turn(angle)
+
+    angles = np.arange(4) * np.pi / 2
+    assert transferred(small("anil", pull=0.1), family, angles, 0.8, 12) < 0.15
+    assert transferred(small("anil", pull=0.1, inner_pull=1e9), family, angles, 0.8, 12) > 0.5
+
+
+def test_adapters_learn_what_the_inputs_mean():
+    def family(angle):
+        return lambda x: np.abs(x[:, :2] @ turn(angle))
+
+    angles = -0.5, -0.2, 0.2, 0.5
+    assert transferred(small("adapters"), family, angles, 0.7, 40) < 0.2
+    assert transferred(small("adapters", parts="output_map"), family, angles, 0.7, 40) > 0.5
+
+
+def test_in_context_reads_a_goal_from_the_demonstrations():
+    def family(goal):
+        return lambda x: x[:, :2] + goal
+
+    method = small("in-context")
+    weights, units = method.pretrain([task(family(goal)) for goal in np.linspace(-2, 2, 9)], 0)
+    assert unexplained(method, (weights, units), family(1.2), 20) < 0.15
+    assert unexplained(method, (weights | {"reader0": 0 * weights["reader0"]}, units), family(1.2), 20) > 1
+
+
+def test_hierarchical_moves_as_the_sources_differ():
+    def family(angle):
+        return lambda x: x[:, :2] @ turn(angle)
+
+    method = small("hierarchical")
+    prior = method.pretrain([task(family(angle)) for angle in np.linspace(-1.5, 1.5, 6)], 0)
+    alike = replace(prior, sources={name: part.mean(0, keepdim=True) for name, part in prior.sources.items()})
+    assert unexplained(method, prior, family(1.1), 3) < 0.1
+    assert unexplained(method, alike, family(1.1), 3) > 0.3
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_learns_discrete_actions_that_start_anywhere(name):
+    def side(sign, steps):
+        return task(lambda x: 5 + (sign * x[:, 0] > 0), steps, spaces.Discrete(2, start=5))
+
+    method, fresh = small(name, 250 if name == "in-context" else 80), side(-1, 500)
+    policy = method.adapt(method.pretrain([side(1, 300), side(-1, 300)], 0), side(-1, 40), 0)
+    assert (policy(fresh.observations) == fresh.actions).mean() > 0.85
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_seed_repeats_and_one_step_or_one_source_is_enough(name):
+    method, source = (
+        small(name, 3, **({"updates": 2} if name in ("adapters", "hierarchical") else {})),
+        task(lambda x: x[:, :2]),
+    )
+    first, second = (method.adapt(method.pretrain([source], 4), source.first(1), 4)(source.observations) for _ in "ab")
+    assert np.isfinite(first).all()
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("hierarchical", {"parts": "embedding hed"}, "parts .* 'embedding hed'"),
+        ("adapters", {"parts": ""}, "parts"),
+        ("retrieval", {"neighbours": 0}, "neighbours"),
+        ("anil", {"pull": -1.0}, "pull"),
+        ("in-context", {"earliness": float("nan")}, "earliness"),
+    ],
+)
+def test_a_bad_setting_is_named(name, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        replace(baseline(name), **change)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """With every part far from zero, and in other units than the standard ones."""
+    source = task(lambda x: 3 * x[:, :2] + 1)
+    names, learner = ("embedding", "input_map", "output_map", "head"), small("hierarchical").learner
+    network = train_task_network([source], dict.fromkeys(names, 0.0), 1.0, 2, 0, learner, 1)
+    rng = np.random.default_rng(0)
+    parts = {name: tensor(rng.normal(0, 0.2, part.shape)) for name, part in network.sources.items()}
+    return source, network, parts, standard_steps([source], learner)[0][np.arange(300)[None]]
+
+
+def test_the_folded_network_is_the_one_that_was_trained(trained):
+    source, network, parts, steps = trained
+    expected = outputs(network.shared, parts, steps.inputs)[0].cpu().numpy() * source.actions.std(
+        0
+    ) + source.actions.mean(0)
+    np.testing.assert_allclose(network.network(parts).outputs(source.observations), expected, atol=1e-4)
+
+
+def test_surprise_is_the_density_of_students_t_after_a_change_of_variables(trained):
+    _, network, parts, steps = trained
+    standard = network.shared | {"dynamics_out": 0 * network.shared["dynamics_out"]}
+    matrix = np.eye(6) + parts["input_map"][0, :-1].cpu().numpy()
+    logs = stats.t(4).logpdf(steps.changes[0].cpu().numpy() @ matrix) - stats.t(4).logpdf(0)
+    expected = -logs.sum(axis=1).mean() - np.log(abs(np.linalg.det(matrix)))
+    assert float(surprise(standard, parts, steps)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_spread_holds_its_sources_and_ends_at_its_reach():
+    sources = tensor([[[0, 5]], [[2, 5]]])
+    spread, none = Spread({"head": sources}, room=0, reach=3), tensor(np.zeros((3, 2)))
+    np.testing.assert_allclose(
+        spread.parts(spread.starts, none)["head"].cpu()[:, 0], [[0, 5], [2, 5], [1, 5]], atol=1e-5
+    )
+    far = spread.parts(tensor([[99, 0]]), none[:1])["head"].cpu()
+    assert abs(float(far[0, 0, 0]) - 1) == pytest.approx(3 * 2**0.5)  # two directions share the reach
+
+
+def test_samples_stay_in_their_task_and_episode_and_can_come_early():
+    data = [
+        replace(
+            task(np.sin, steps, INPUTS), episode_ends=np.array([100, steps]), final_observations=np.zeros((2, 6), "f")
+        )
+        for steps in (200, 400)
+    ]
+    sampler = Sampler(data, np.random.default_rng(0))
+    first, second = sampler.steps(4000, earliness=3)
+    assert first.max() < 200 <= second.min()
+    assert np.median(first % 100) == pytest.approx(100 / 8, abs=2)
+    episodes = np.searchsorted([100, 200, 300], sampler.stretches(16, np.arange(400) % 2), side="right")
+    assert (episodes == episodes[:, :1]).all()
+    assert (episodes[:, 0] // 2 == np.arange(400) % 2).all()
+
+
+def test_without_torch_the_scores_show_and_a_run_names_the_extra(tmp_path):
+    code = """
+import sys
+sys.modules["torch"] = None
+from mtil_baselines.cli.main import main
+assert main(["suite", "--tasks", "lake"]) == 0
+sys.exit(main(["suite", "--tasks", "lake", "--method", "anil"]))
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert "hierarchical" in done.stdout
+    assert "anil needs the torch extra" in done.stderr
+    assert not list(tmp_path.iterdir())
