@@ -52,15 +52,22 @@ CANDIDATES: dict[str, list[Method]] = {
         *(Embedding(5000, pull=pull, learner=TUNED_LEARNER) for pull in (3.0, 30.0, 300.0)),
     ],
 }
-ON_THE_SUITE = [
-    Embedding(5000, learner=TUNED_LEARNER),
-    *(varied("embedding-tuned", spread=spread, pull=pull) for spread, pull in ((1.0, 3.0), (10.0, 3.0), (1.0, 0.3))),
-    *(
-        varied(name, finetune_updates=updates)
-        for name in ("pooled-finetune-tuned", "mtbc-finetune-tuned")
-        for updates in (30, 300, 3000)
-    ),
-]
+# Each value is tried with the other settings as they ship.
+ON_THE_SUITE: dict[str, dict[str, tuple[float, ...]]] = {
+    "embedding-tuned": {"spread": (1.0,), "pull": (0.3,)},
+    "pooled-finetune-tuned": {"finetune_updates": (30, 3000)},
+    "mtbc-finetune-tuned": {"finetune_updates": (30, 3000)},
+    "retrieval": {"neighbours": (8,), "focus": (0.0,)},
+    "anil": {"pull": (2.0,), "earliness": (1.0,)},
+    "adapters": {"input_pull": (0.3, 3.0, 20.0), "output_pull": (2.0, 10.0), "step_size": (0.01, 0.05)},
+    "in-context": {"learning_rate": (1e-2,), "earliness": (1.0, 3.0, 5.0)},
+    "hierarchical": {"dynamics": (1e-3,), "trust": (2.5,), "room": (1.0,), "reach": (1.5,), "sharpening": (8.0,)},
+}
+
+
+def around(name: str) -> dict[str, Method]:
+    changes = [(key, value) for key, values in ON_THE_SUITE[name].items() for value in values]
+    return {name: baseline(name)} | {f"{name}, {key} = {value}": varied(name, **{key: value}) for key, value in changes}
 
 
 def mean_return(method: Method, env_id: str, folder: Path) -> float:
@@ -75,10 +82,13 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("tuning"), metavar="DIR")
     parser.add_argument("--learner", choices=CANDIDATES, default="paper", help="default: paper")
     parser.add_argument("--env", nargs="+", default=IDS, metavar="ID", help=f"default: {' '.join(IDS)}")
-    parser.add_argument("--suite", action="store_true", help="those that ship on the suite alone, on one seed of it")
+    parser.add_argument(
+        "--suite", nargs="*", choices=ON_THE_SUITE, help="these, or all of them, on one seed of the suite"
+    )
     arguments = parser.parse_args()
-    if arguments.suite:
-        evaluate_suite({repr(each): each for each in ON_THE_SUITE}, seeds=1, split="validation", folder=arguments.out)
+    if arguments.suite is not None:
+        for name in arguments.suite or ON_THE_SUITE:
+            evaluate_suite(around(name), seeds=1, split="validation", folder=arguments.out)
         raise SystemExit
     candidates = CANDIDATES[arguments.learner]
     table = pd.DataFrame(

@@ -1,0 +1,24 @@
+"""Our estimates of transfer and our choice of sources, on the id and sizes of `goals`, whose sources truly differ."""
+
+import argparse
+from pathlib import Path
+
+from mtil_baselines import SelectSources, baseline, evaluate
+from mtil_baselines.benchmark.scores import ESTIMATES
+from mtil_baselines.benchmark.statistics import difference, mean_with_interval, paired
+from mtil_baselines.benchmark.suite import find_task
+from mtil_baselines.paper.correlations import MEAN, correlate
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("goals"), metavar="DIR", help="default: goals")
+    task, method = find_task("goals"), baseline("mtbc-tuned")
+    setting = {"env_id": task.env_id, "N": task.N, "M": task.M, "baselines": [], "folder": parser.parse_args().out}
+    scores = evaluate(method, name="random sources", T=[1, 4, 16], **setting).scores
+    for estimate in ESTIMATES:
+        print(f"Spearman of {estimate}: {correlate(scores, estimate)[MEAN, 'Spearman']:.2f}")
+    chosen = paired(evaluate(SelectSources(method=method), T=16, **setting).scores)
+    print(f"4 chosen: {mean_with_interval(chosen):.2f}")
+    for count in (4, 16):
+        random = paired(scores[scores["T"] == count])
+        print(f"{count} random: {random.mean():.2f}, and the chosen lead by {difference(chosen, random):.2f}")

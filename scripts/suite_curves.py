@@ -1,0 +1,58 @@
+"""Score against M on every task of the suite, or against T at a fixed total of data. Prints and draws the means."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from mtil_baselines import SUITE_TASKS, SuiteTask, baseline, evaluate_suite, suite_scores
+from mtil_baselines.benchmark.statistics import summarize
+from mtil_baselines.report.curves import Panel, curves_figure
+from mtil_baselines.report.figures import save_figure
+
+METHODS = "hierarchical", "mtbc-tuned", "bc-tuned"
+SEEDS, TARGETS = 2, 5
+LARGEST_M = 1000
+
+
+def further_points(task: SuiteTask, axis: str) -> list[SuiteTask]:
+    """All but the task itself, whose scores ship."""
+    if axis == "M":
+        points = [replace(task, M=size) for size in (int(round((task.M * LARGEST_M) ** 0.5, -1)), LARGEST_M)]
+    elif task.name in ("goals", "many"):
+        points = [replace(task, T=count, N=task.T * task.N // count) for count in (1, 4, 16, 64, 256)]
+    else:
+        points = []
+    return [replace(each, name=f"{task.name}-{axis}{getattr(each, axis)}") for each in points if each != task]
+
+
+def scores_along(axis: str, folder: Path, workers: int | None) -> pd.DataFrame:
+    points = {point: task.name for task in SUITE_TASKS for point in further_points(task, axis)}
+    methods = {name: baseline(name) for name in METHODS}
+    run = evaluate_suite(methods, tasks=list(points), seeds=SEEDS, targets=TARGETS, folder=folder, workers=workers)
+    scores = run.scores.assign(task=run.scores["task"].map({point.name: name for point, name in points.items()}))
+    same_cells = suite_scores().merge(scores[["task", "method", "seed", "target"]].drop_duplicates())
+    return pd.concat([scores, same_cells])
+
+
+def panel(task: str, rows: pd.DataFrame, axis: str) -> Panel:
+    curves = {name: rows[rows["method"] == name] for name in METHODS}
+    levels = {name: curve for name, curve in curves.items() if not curve[axis].any()}
+    return Panel(task, {name: curve for name, curve in curves.items() if name not in levels}, levels)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("axis", choices=("M", "T"))
+    parser.add_argument("--out", type=Path, default=Path("curves"), metavar="DIR", help="default: curves")
+    parser.add_argument("--workers", type=int, metavar="COUNT", help="default: this process alone")
+    arguments = parser.parse_args()
+    axis = arguments.axis
+    scores = scores_along(axis, arguments.out, arguments.workers)
+    # Without sources, every T repeats the same scores.
+    summary = summarize(scores.drop_duplicates(["task", "method", "T", "M", "seed", "target"]))
+    print(summary.pivot(index=["task", axis], columns="method", values="normalized_return").round(2).to_string())
+    tasks = [task.name for task in SUITE_TASKS if further_points(task, axis)]
+    panels = [panel(task, summary[summary["task"] == task], axis) for task in tasks]
+    save_figure(curves_figure(panels, axis), arguments.out / f"suite_{axis}.png")
