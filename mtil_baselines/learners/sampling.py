@@ -8,7 +8,7 @@ from mtil_envs.data.demos import Demonstrations
 
 Tasks = np.ndarray | slice
 _ALL = slice(None)
-_STRETCH = 8, 200  # the shortest and the longest
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 8, 200
 _FROM_THE_START = 0.5
 _TARGET_BATCH, _LEAST_TARGET_BATCH = 256, 16
 
@@ -34,7 +34,7 @@ class Sampler:
         """As of a target: evenly spaced steps of one stretch of log-uniform length, which often starts its episode."""
         first = self.steps(1, tasks)
         first = np.where(self._rng.random(first.shape) < _FROM_THE_START, self._starts[first], first)
-        length = np.exp(self._rng.uniform(*np.log(_STRETCH), first.shape))
+        length = np.exp(self._rng.uniform(np.log(_SHORTEST_STRETCH), np.log(_LONGEST_STRETCH), first.shape))
         length = np.minimum(length, self._starts[first] + self._lengths[first] - first)
         return first + ((np.arange(count) + self._rng.random(first.shape)) / count * length).astype(int)
 

@@ -62,7 +62,8 @@ class InContext(TorchBaseline):
         """A plain network, with the scales and shifts folded into its layers."""
         from mtil_baselines.learners.torch_fit import as_network, standard_steps
 
-        (w, units), folded = prior, {}
+        w, units = prior
+        folded: Tensors = {}
         films = _read(w, standard_steps([target], self.learner, units)[0])
         for (matrix, bias), (scale, shift) in zip(_LAYERS, films, strict=True):
             folded |= {matrix: (1 + scale) * w[matrix], bias: ((1 + scale) * w[bias] + shift)[0]}

@@ -43,7 +43,7 @@ class Retrieval(OnMultitaskEncoder):
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Act:
         """A function that looks its observations up among the target's."""
-        directions, use, _ = np.linalg.svd(np.hstack(prior.head_w), full_matrices=False)
+        directions, use, _ = np.linalg.svd(np.hstack(list(prior.head_w)), full_matrices=False)
         metric = directions * use**self.focus if self.focus else np.eye(len(directions))
         task, space = task_of(target), target.action_space
         keys = prior.features(task.observations) @ metric
