@@ -12,7 +12,14 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+def where(name):
+    """Only the examples of environments differ between the two Gymnasiums."""
+    if "to_trajectories" in EXAMPLES[name]:
+        return [pytest.mark.pinned_only]
+    return [] if "gym." in EXAMPLES[name] else [pytest.mark.newest_only]
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=where(name)) for name in EXAMPLES])
 def test_an_example_runs(name, tmp_path, monkeypatch):
     if "to_trajectories" in EXAMPLES[name]:
         pytest.importorskip("imitation")

@@ -81,6 +81,7 @@ def test_a_damaged_expert_does_not_pass_for_done(tmp_path, capsys):
     assert "3.npz is damaged" in capsys.readouterr().err
 
 
+@pytest.mark.newest_only
 @pytest.mark.parametrize("manifest", sorted(SHIPPED.glob("*/manifest.json")), ids=lambda path: path.parent.name)
 def test_a_sample_of_the_shipped_experts_meets_its_record(manifest):
     contents = json.loads(manifest.read_bytes())

@@ -38,6 +38,7 @@ def test_the_script_shows_transfer_on_the_cheetah():
         assert plot.width > 400
 
 
+@pytest.mark.newest_only
 def test_scores_do_not_depend_on_the_workers_and_earlier_ones_are_kept(mtil):
     assert mtil(f"run {SMALL} --workers 1") == 0
     first = Path("results/scores.csv").read_bytes()
@@ -57,6 +58,7 @@ def test_the_whole_job_through_imitation_gives_the_same_scores(mtil):
     np.testing.assert_allclose(ours["return"], theirs["return"], rtol=1e-3)
 
 
+@pytest.mark.pinned_only
 def test_ctrl_c_ends_a_run_and_its_workers():
     command = [sys.executable, SCRIPT, "--env", "Pendulum", "--preset", "paper", "--workers", "1"]
     restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
