@@ -13,10 +13,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("goals"), metavar="DIR", help="default: goals")
     task, method = find_task("goals"), baseline("mtbc-tuned")
-    setting = {"env_id": task.env_id, "N": task.N, "M": task.M, "baselines": [], "folder": parser.parse_args().out}
+    folder = parser.parse_args().out
+    setting = {"env_id": task.env_id, "N": task.N, "M": task.M, "seeds": 5, "baselines": [], "folder": folder}
     scores = evaluate(method, name="random sources", T=[1, 4, 16], **setting).scores
     for estimate in ESTIMATES:
-        print(f"Spearman of {estimate}: {correlate(scores, estimate)[MEAN, 'Spearman']:.2f}")
+        spearman = correlate(scores, estimate)[MEAN, "Spearman"]
+        print(f"Spearman of {estimate}: {spearman if isinstance(spearman, str) else format(spearman, '.2f')}")
     chosen = paired(evaluate(SelectSources(method=method), T=16, **setting).scores)
     print(f"4 chosen: {mean_with_interval(chosen):.2f}")
     for count in (4, 16):
