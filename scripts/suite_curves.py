@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -27,10 +28,10 @@ def further_points(task: SuiteTask, axis: str) -> list[SuiteTask]:
     return [replace(each, name=f"{task.name}-{axis}{getattr(each, axis)}") for each in points if each != task]
 
 
-def scores_along(axis: str, folder: Path, workers: int | None) -> pd.DataFrame:
+def scores_along(axis: str, **setting: Any) -> pd.DataFrame:
     points = {point: task.name for task in SUITE_TASKS for point in further_points(task, axis)}
     methods = {name: baseline(name) for name in METHODS}
-    run = evaluate_suite(methods, tasks=list(points), seeds=SEEDS, targets=TARGETS, folder=folder, workers=workers)
+    run = evaluate_suite(methods, tasks=list(points), seeds=SEEDS, targets=TARGETS, **setting)
     scores = run.scores.assign(task=run.scores["task"].map({point.name: name for point, name in points.items()}))
     same_cells = suite_scores().merge(scores[["task", "method", "seed", "target"]].drop_duplicates())
     return pd.concat([scores, same_cells])
@@ -47,12 +48,15 @@ if __name__ == "__main__":
     parser.add_argument("axis", choices=("M", "T"))
     parser.add_argument("--out", type=Path, default=Path("curves"), metavar="DIR", help="default: curves")
     parser.add_argument("--workers", type=int, metavar="COUNT", help="default: this process alone")
+    parser.add_argument("--resume", action="store_true", help="reuse what DIR has of the same code")
     arguments = parser.parse_args()
     axis = arguments.axis
-    scores = scores_along(axis, arguments.out, arguments.workers)
+    scores = scores_along(axis, folder=arguments.out, workers=arguments.workers, resume=arguments.resume)
     # Without sources, every T repeats the same scores.
     summary = summarize(scores.drop_duplicates(["task", "method", "T", "M", "seed", "target"]))
     print(summary.pivot(index=["task", axis], columns="method", values="normalized_return").round(2).to_string())
+    # The bands of two seeds would fill the panels.
+    summary["low"] = summary["high"] = summary["normalized_return"]
     tasks = [task.name for task in SUITE_TASKS if further_points(task, axis)]
     panels = [panel(task, summary[summary["task"] == task], axis) for task in tasks]
     save_figure(curves_figure(panels, axis), arguments.out / f"suite_{axis}.png")
