@@ -24,6 +24,8 @@ def record(
     steps = horizon if steps is None else min(horizon, check_count("steps", steps, minimum=1))
     if path.suffix.lower() not in (".gif", ".webp"):
         raise ValueError(f"a video's name must end in .gif or .webp, got {path}")
+    if definition.id not in gym.registry:
+        raise ValueError(f"{definition.name} only trains a teacher: name an id that `mtil list` shows")
     if policy.action_space != definition.action_space:
         raise ValueError(f"the policy acts in {policy.action_space}, and {definition.id} in {definition.action_space}")
     require_writable(path.parent)

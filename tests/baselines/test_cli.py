@@ -94,6 +94,7 @@ def test_ctrl_c_ends_a_run_and_its_workers():
         ("demos CheetahRun --variant -1", "a variant is an integer >= 0"),
         ("demos CheetahRun --variant 40", "mtil experts CheetahRun --variants 40"),
         ("video Pendulum --out a.mp4", ".gif or .webp"),
+        ("video CheetahGoalTeacher", "only trains a teacher"),
         ("video Pendulum --policy file", "not an mtil policy file"),
         ("list Walker", "unknown environment id"),
     ],
