@@ -166,6 +166,7 @@ def test_the_version_is_the_installed_one(mtil, capsys):
 
 
 @pytest.mark.parametrize("name", ["ReacherGoal", "WalkerSensors"])
+@pytest.mark.pinned_only
 def test_the_commands_take_the_suites_ids(mtil, capsys, name):
     assert mtil(f"list {name}") == mtil(f"demos {name} --variant 300 -n 5") == 0
     assert capsys.readouterr().out.count("\n") < 70

@@ -151,6 +151,7 @@ def test_the_leaderboard_pairs_a_method_with_the_shipped_scores():
     assert f"{board['mean']['mtbc']:.2f}" in repr(result)
 
 
+@pytest.mark.pinned_only
 def test_baselines_are_run_for_a_split_that_is_not_shipped():
     result = evaluate(Acts(idle), "Pendulum", T=1, seeds=1, targets=2, split="validation", baselines=["bc", "nearest"])
     assert result.baselines[["method", "target"]].values.tolist() == [
@@ -159,6 +160,7 @@ def test_baselines_are_run_for_a_split_that_is_not_shipped():
     assert set(result.scores["data_checksum"]) == set(result.baselines.query("T > 0")["data_checksum"])
 
 
+@pytest.mark.pinned_only
 def test_an_own_estimate_is_correlated_with_mtbcs_returns(tmp_path):
     def effort(network, sources, target):
         assert (len(network.head_w), len(sources), target.rewards) == (1, 1, None)

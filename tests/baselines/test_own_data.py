@@ -176,6 +176,7 @@ def test_whole_numbers_stored_as_floats_need_a_word_from_the_user():
 
 @pytest.mark.parametrize("discrete", [False, True])
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.pinned_only
 def test_each_method_learns_through_the_commands_what_it_does_in_python(mtil, method, discrete):
     for name, gain in (("a", 0.4), ("b", 0.6), ("target", 0.55)):
         np.savez(name, **task(gain, discrete=discrete))
