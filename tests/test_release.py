@@ -14,12 +14,12 @@ from mtil_baselines import reference_scores
 from mtil_envs import registry
 
 RELEASED = Path(__file__).parent / "released"
-SURFACE = json.loads((RELEASED / "surface-eab2a76.json").read_text())
+SURFACES = {path.stem: json.loads(path.read_text()) for path in sorted(RELEASED.glob("surface-*.json"))}
 TODAY = runpy.run_path(RELEASED / "surface.py")
 NINE = ["FrozenLake", "Pendulum", "PendulumDiscrete", "CartpoleSwingup", "CheetahRun", "CheetahRunDiscrete"]
 NINE += ["CheetahRunWide", "WalkerWalk", "WalkerWalkDiscrete"]
 # On data in its own units, the default of `fit` gave a wrong result. `updates` now defaults to the method's own.
-CORRECTED = ["method", "updates"]
+CORRECTED = {"surface-eab2a76": {"mtil_baselines.fit": ["method", "updates"]}}
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 
 
@@ -49,21 +49,24 @@ def test_the_comparison_tells_an_addition_from_a_break(later, faults):
     assert breaks(TODAY["parameters"](lambda a, b=1: 0), TODAY["parameters"](later)) == faults
 
 
-def test_names_and_signatures_stay():
+@pytest.mark.parametrize("release", SURFACES)
+def test_names_and_signatures_stay(release):
     pytest.importorskip("imitation")
-    today = TODAY["names"]()
-    assert SURFACE["names"].keys() - today.keys() == set()
-    faults = {name: breaks(each, today[name]) for name, each in SURFACE["names"].items() if each is not None}
-    assert {name: each for name, each in faults.items() if each} == {"mtil_baselines.fit": CORRECTED}
+    released, today = SURFACES[release]["names"], TODAY["names"]()
+    assert released.keys() - today.keys() == set()
+    faults = {name: breaks(each, today[name]) for name, each in released.items() if each is not None}
+    assert {name: each for name, each in faults.items() if each} == CORRECTED.get(release, {})
 
 
-@pytest.mark.parametrize("command", SURFACE["commands"])
-def test_commands_and_flags_stay(command):
-    released, today = SURFACE["commands"][command], TODAY["commands"]()[command]
+@pytest.mark.parametrize(
+    ("release", "command"), [(release, command) for release in SURFACES for command in SURFACES[release]["commands"]]
+)
+def test_commands_and_flags_stay(release, command):
+    released, today = SURFACES[release]["commands"][command], TODAY["commands"]()[command]
     for flag, was in released.items():
         now = today.pop(flag)
         assert set(was["choices"]) <= set(now["choices"]), flag
-        if command == "fit" and flag.lstrip("-") in CORRECTED:
+        if flag.lstrip("-") in CORRECTED.get(release, {}).get(f"mtil_baselines.{command}", ()):
             now["default"] = was["default"]
         assert now | {"choices": was["choices"]} == was, flag
     assert not any(added["required"] for added in today.values())

@@ -1,7 +1,7 @@
 """Files that a release wrote open whole. They are never written again: a new format version adds a folder.
 
-They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, and `mtil run` on the lake. The shipped
-experts stand for a folder of experts.
+They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, and `mtil run` and `mtil suite` on the
+lake. The shipped experts stand for a folder of experts.
 """
 
 import shutil
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtil_baselines import load_prior
+from mtil_baselines import SuiteTask, baseline, evaluate_suite, load_prior
 from mtil_baselines.runner.folders import read_folders
 from mtil_envs import load_demonstrations, load_policy
 
@@ -39,6 +39,15 @@ def test_a_folder_of_results_gives_the_scores_that_its_run_wrote(mtil):
     assert mtil("report --out report", FORMAT_1 / "results") == 0
     released = pd.read_csv(FORMAT_1 / "results" / "scores.csv")
     pd.testing.assert_frame_equal(pd.read_csv("report/scores.csv")[released.columns], released)
+
+
+def test_a_suites_scores_open_and_its_export_gives_their_data():
+    released = pd.read_csv(FORMAT_1 / "suite" / "scores-suite.csv")
+    columns = ["task", "method", "seed", "target", "normalized_return", "data_checksum"]
+    pd.testing.assert_frame_equal(read_folders([FORMAT_1 / "suite"]).tables["suite"][columns], released[columns])
+    task = SuiteTask("tiny", "FrozenLake", T=1, N=50, M=10)
+    again = evaluate_suite(baseline("pooled-tuned"), tasks=[task], seeds=1, targets=1, data=FORMAT_1 / "export")
+    assert list(again.scores["data_checksum"]) == list(released["data_checksum"])
 
 
 def test_the_files_that_macos_leaves_in_a_folder_are_passed_over(tmp_path):
