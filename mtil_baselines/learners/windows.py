@@ -1,7 +1,8 @@
 """Demonstrations as windows of observations and chunks of actions, and the choices that follow from the data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 from gymnasium import spaces
@@ -50,6 +51,14 @@ class Episodes:
         action_size = int(space.n) if isinstance(space, spaces.Discrete) else examples.actions.shape[1]
         return cls(examples.observations, examples.actions, ends, numbers, action_size)
 
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        return {prefix + each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "Episodes":
+        observations, actions, ends, tasks, action_size = (arrays[prefix + each.name] for each in fields(cls))
+        return cls(observations, actions, ends, tasks, int(action_size))
+
     def __len__(self) -> int:
         return len(self.observations)
 
@@ -62,13 +71,17 @@ class Episodes:
         """How many discrete actions there are, or 0 if actions are continuous."""
         return self.action_size if self.discrete else 0
 
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Each episode's first step."""
+        return np.concatenate([[0], self.ends[:-1]])
+
     def episode_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.ends, rows, side="right")
 
     def windows(self, rows: np.ndarray, history: int) -> np.ndarray:
         """The last observations at each row, newest first. An episode's first stands in for those before it."""
-        episodes = self.episode_of(rows)
-        starts = np.where(episodes > 0, self.ends[episodes - 1], 0)
+        starts = self.starts[self.episode_of(rows)]
         return self.observations[np.maximum(rows[:, None] - np.arange(history), starts[:, None])]
 
     def chunks(self, rows: np.ndarray, length: int) -> np.ndarray:
@@ -85,7 +98,7 @@ class Episodes:
 
     def rows_at(self, episodes: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """The row that lies at each fraction, from 0 to below 1, of its episode."""
-        starts = np.where(episodes > 0, self.ends[episodes - 1], 0)
+        starts = self.starts[episodes]
         return starts + (fractions * (self.ends[episodes] - starts)).astype(int)
 
     def subset(self, most_steps: int, rng: np.random.Generator) -> "Episodes":

@@ -51,7 +51,8 @@ class Baseline:
 
     def __repr__(self) -> str:
         """This is the `settings` of a score. It ends with the device and the learner, unless they are the usual."""
-        names = [setting.name for setting in fields(self) if setting.name not in ("device", "learner")]
+        in_call_order = sorted(fields(self), key=lambda setting: setting.kw_only is True)
+        names = [setting.name for setting in in_call_order if setting.name not in ("device", "learner")]
         if getattr(self, "device", CPU) != CPU:
             names.append("device")
         if self.learner != PAPER_LEARNER:

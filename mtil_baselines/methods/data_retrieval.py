@@ -84,7 +84,7 @@ def warping_costs(stretch: np.ndarray, steps: np.ndarray, last_rows: np.ndarray)
 
 
 def _stretches(data: Episodes, length: int) -> list[slice]:
-    episodes = zip([0, *data.ends[:-1]], data.ends, strict=True)
+    episodes = zip(data.starts, data.ends, strict=True)
     return [slice(first, min(first + length, end)) for start, end in episodes for first in range(start, end, length)]
 
 

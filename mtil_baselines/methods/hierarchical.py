@@ -39,7 +39,7 @@ class Hierarchical(OnTaskNetwork):
         updates: Of the fit of the target's parts.
         parts: The names of the parts that each task has.
         dynamics: The weight in pretraining of a model of the next observation. With 0 there is none.
-        earliness: The `early_step_exponent` of `Sampler.steps`. Above 1, pretraining favours an episode's early steps.
+        earliness: As in `Sampler.steps`. Above 1, pretraining favours an episode's early steps.
         trust: What one step of the target counts for. It is below 1 because neighbouring steps say much the same.
         room: Scales the `variance_floor` of `TaskDistribution`: how far a part may move that no source has moved.
         reach: The `max_distance` of `TaskDistribution`: how far out the target may lie, relative to the sources.

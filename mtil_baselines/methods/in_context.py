@@ -41,7 +41,7 @@ class InContext(TorchBaseline):
         widths = inputs + actions, hidden, hidden, hidden, _CONTEXT_SIZE, 4 * hidden + 2 * actions
         w = fit.initial_weights(rng, sources[0], hidden, self.device)
         for index, (width, next_width) in enumerate(pairwise(widths)):
-            w[f"reader{index}"] = fit.linear_layer(rng, width, next_width, self.device)
+            w[f"reader{index}"] = fit.tensor(fit.initial_layer(rng, width, next_width), self.device)
 
         def loss(_: int) -> Tensor:
             tasks = rng.integers(len(sources), size=_TASKS_AT_ONCE)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from mtil_baselines.learners.torch import Tensor, Tensors
-from mtil_baselines.learners.torch.sequence import Batch, Finetuning, SequencePrior, Weights, initial_layer
+from mtil_baselines.learners.torch.fit import initial_layer
+from mtil_baselines.learners.torch.sequence import Batch, Finetuning, SequencePrior, Weights
 from mtil_baselines.learners.windows import Episodes
 from mtil_baselines.methods.chunked import OnChunked
 from mtil_envs.experts.chunk_policy import ChunkPolicy, ChunkScaling

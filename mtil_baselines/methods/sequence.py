@@ -31,15 +31,27 @@ _FINETUNING_PASSES, _LEAST_FINETUNING, _MOST_FINETUNING = 10, 400, 4000
 _REPLAYED_NUMBERS = 2**22  # a prior keeps source episodes with up to this many
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
 class OnWindows(TorchBaseline):
-    """Predicts a chunk of actions from a window of observations. `SequenceBaseline` describes its settings."""
+    """Predicts a chunk of actions from a window of observations.
 
-    history: int | None
-    chunk: int | None
-    play: int | None
-    variance_floor: float | None
-    angles: bool
-    differences: bool
+    A setting that is None is chosen from the data. docs/few_shot.md has the rules.
+
+    Attributes:
+        history: How many observations the network sees.
+        chunk: How many actions it predicts.
+        play: How many of them the policy takes before it predicts again.
+        variance_floor: Whitening divides each principal direction of the inputs by sqrt(its variance + this).
+        angles: Whether to give the network the sine and cosine of each column that wraps around as an angle does.
+        differences: Whether to give it the difference of each two columns that are one coordinate of two things.
+    """
+
+    history: int | None = None
+    chunk: int | None = None
+    play: int | None = None
+    variance_floor: float | None = None
+    angles: bool = True
+    differences: bool = True
 
     # What a subclass predicts and plays where the actions are smooth.
     _usual_chunk: ClassVar[int]
@@ -82,7 +94,7 @@ class OnWindows(TorchBaseline):
 class SequenceBaseline(OnWindows, ABC):
     """A subclass says what its network is, what its loss is, and which policy it gives.
 
-    A setting that is None is chosen from the data. docs/few_shot.md has the rules.
+    It has the settings of `OnWindows`, and these.
 
     Attributes:
         pretrain_updates: Each takes one batch from all the sources' steps.
@@ -90,12 +102,6 @@ class SequenceBaseline(OnWindows, ABC):
         earliness: Pretraining draws a step at the fraction u^earliness of an episode, for a uniform u.
         step_size: The first of the fine-tuning.
         replay: The share of the fine-tuning's loss that is on the sources' steps.
-        history: How many observations the network sees.
-        chunk: How many actions it predicts.
-        play: How many of them the policy takes before it predicts again.
-        variance_floor: Whitening divides each principal direction of the inputs by sqrt(its variance + this).
-        angles: Whether to give the network the sine and cosine of each column that wraps around as an angle does.
-        differences: Whether to give it the difference of each two columns that are one coordinate of two things.
     """
 
     learner: Learner = field(default=SEQUENCE_LEARNER, kw_only=True)
@@ -104,12 +110,6 @@ class SequenceBaseline(OnWindows, ABC):
     earliness: float = 2.0
     step_size: float = 3e-3
     replay: float = 0.5
-    history: int | None = None
-    chunk: int | None = None
-    play: int | None = None
-    variance_floor: float | None = None
-    angles: bool = True
-    differences: bool = True
 
     adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "step_size", "replay")
     _most_pretraining: ClassVar[int] = 8000

@@ -37,7 +37,7 @@ _LEARNER = replace(SEQUENCE_LEARNER, learning_rate=3e-3, weight_decay=0.1, hidde
 
 @dataclass(frozen=True, repr=False)
 class Transformer(OnWindows):
-    """`transformer`. Its last six settings are as in `SequenceBaseline`, and `earliness` is as in `Hierarchical`.
+    """`transformer`. It has the settings of `OnWindows`, and `earliness` is as in `SequenceBaseline`.
 
     Attributes:
         neighbours: How many steps of the context it attends to.
@@ -49,12 +49,6 @@ class Transformer(OnWindows):
     neighbours: int = 16
     decay: float = 5.0
     earliness: float = 2.0
-    history: int | None = None
-    chunk: int | None = None
-    play: int | None = None
-    variance_floor: float | None = None
-    angles: bool = True
-    differences: bool = True
 
     _usual_chunk: ClassVar[int] = 8
     _longest_play: ClassVar[int] = 8

@@ -82,5 +82,5 @@ def _in_float64(expert: NetworkExpert) -> Callable[[np.ndarray, np.ndarray], np.
 
 
 def _clipped(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    """On a few numbers, this takes a third of the time of `np.clip`."""
+    """`np.clip` without its checks, which take longer than the work on a few numbers."""
     return np.minimum(np.maximum(values, low), high)

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import pandas as pd
 
+from mtil_baselines.benchmark.headline import headline
 from mtil_baselines.benchmark.protocol import SPLITS
 from mtil_baselines.benchmark.statistics import difference, paired
 from mtil_baselines.planning import SuitePart
@@ -17,8 +18,11 @@ CONTRASTED = ("hierarchical", "bc-tuned", "mtbc-shrunk-tuned")
 
 def headlines(scores: pd.DataFrame) -> pd.Series:
     """Of each method but the ceiling."""
-    means = scores[scores["method"] != CEILING].groupby(["method", "task"])["normalized_return"].mean()
-    return means.astype(float).clip(0, 1).groupby("method").mean()
+    values = {}
+    for method, rows in scores[scores["method"] != CEILING].groupby("method"):
+        returns = {task: paired(each) for task, each in rows.groupby("task")}
+        values[method] = headline(returns, blocks={task: task for task in returns}).value
+    return pd.Series(values, dtype=float)
 
 
 def quick_scores() -> pd.DataFrame:

@@ -179,7 +179,7 @@ def test_samples_stay_in_their_task_and_episode_and_can_come_early():
         for steps in (200, 400)
     ]
     sampler = Sampler(data, np.random.default_rng(0))
-    first, second = sampler.steps(4000, early_step_exponent=3)
+    first, second = sampler.steps(4000, earliness=3)
     assert first.max() < 200 <= second.min()
     assert np.median(first % 100) == pytest.approx(100 / 8, abs=2)
     episodes = np.searchsorted([100, 200, 300], sampler.segments(16, np.arange(400) % 2), side="right")

@@ -101,9 +101,9 @@ def _next_observations(task: Demonstrations) -> np.ndarray:
     return following
 
 
-def linear_layer(rng: np.random.Generator, inputs: int, outputs: int, device: str) -> Tensor:
-    """The initial weights of a layer. The last row is the bias."""
-    return tensor(rng.uniform(-1, 1, (inputs + 1, outputs)) / np.sqrt(inputs), device)
+def initial_layer(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:
+    """The last row is the bias."""
+    return (rng.uniform(-1, 1, (inputs + 1, outputs)) / np.sqrt(inputs)).astype(np.float32)
 
 
 def linear(values: Tensor, layer: Tensor) -> Tensor:

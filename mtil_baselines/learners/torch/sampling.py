@@ -24,15 +24,15 @@ class Sampler:
         self._episode_lengths = lengths.repeat(lengths)
         self._episode_starts = (np.cumsum(lengths) - lengths).repeat(lengths)
 
-    def steps(self, count: int, tasks: np.ndarray | slice = _ALL_TASKS, early_step_exponent: float = 1.0) -> np.ndarray:
-        """Steps that lie at the fraction u^early_step_exponent of an episode, for a uniform u.
+    def steps(self, count: int, tasks: np.ndarray | slice = _ALL_TASKS, earliness: float = 1.0) -> np.ndarray:
+        """Steps that lie at the fraction u^earliness of an episode, for a uniform u.
 
         An exponent above 1 favours early steps. Late in an episode the state itself gives the task away, so a policy
         that is trained there can ignore what it is told of the task, and never learns to reach that state.
         """
         sizes = self._task_sizes[tasks]
         rows = self._task_starts[tasks] + (self._rng.random((len(sizes), count)) * sizes).astype(int)
-        fractions = self._rng.random(rows.shape) ** early_step_exponent
+        fractions = self._rng.random(rows.shape) ** earliness
         return self._episode_starts[rows] + (fractions * self._episode_lengths[rows]).astype(int)
 
     def segments(self, count: int, tasks: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.torch import Tensor, Tensors, torch
-from mtil_baselines.learners.torch.fit import run_adam, tensor
+from mtil_baselines.learners.torch.fit import initial_layer, run_adam, tensor
 from mtil_baselines.learners.windows import Episodes
 from mtil_envs.experts.chunk_policy import ChunkScaling
 from mtil_envs.experts.chunk_policy import layers_named as layers_named
@@ -85,14 +85,11 @@ class SequencePrior(ChunkPrior):
     replay: Episodes
 
     def arrays(self) -> dict[str, np.ndarray]:
-        replay = {f"replay/{name}": np.asarray(value) for name, value in vars(self.replay).items()}
-        return super().arrays() | {"embeddings": self.embeddings} | replay
+        return super().arrays() | {"embeddings": self.embeddings} | self.replay.arrays("replay/")
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "SequencePrior":
-        observations, actions = arrays["replay/observations"], arrays["replay/actions"]
-        ends, tasks = arrays["replay/ends"], arrays["replay/tasks"]
-        replay = Episodes(observations, actions, ends, tasks, int(arrays["replay/action_size"]))
+        replay = Episodes.from_arrays(arrays, "replay/")
         return SequencePrior(**vars(ChunkPrior.from_arrays(arrays)), embeddings=arrays["embeddings"], replay=replay)
 
 
@@ -111,11 +108,6 @@ class Finetuning:
     frozen: Collection[str] = ()
     replayed: np.ndarray | None = None
     relabel: bool = False
-
-
-def initial_layer(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:
-    """The last row is the bias."""
-    return (rng.uniform(-1, 1, (inputs + 1, outputs)) / np.sqrt(inputs)).astype(np.float32)
 
 
 def initial_layers(rng: np.random.Generator, name: str, widths: Sequence[int]) -> Weights:

@@ -99,7 +99,7 @@ def train_task_network(
     updates: int,
     seed: int,
     learner: Learner,
-    early_step_exponent: float,
+    earliness: float,
     device: str,
 ) -> TaskNetwork:
     """Minimise the mean loss + dynamics_weight x `dynamics_nll` + a penalty on each part that `penalties` names.
@@ -113,8 +113,8 @@ def train_task_network(
     inputs, actions, hidden = steps.inputs.shape[1], steps.actions.shape[1], learner.hidden
     shared = fit.initial_weights(rng, sources[0], hidden, device) | {
         "directions": tensor(rng.normal(0, 0.1, (_EMBEDDING_SIZE, hidden)), device),
-        "dynamics_in": fit.linear_layer(rng, inputs, hidden, device),
-        "dynamics_out": fit.linear_layer(rng, hidden, 2 * inputs, device),
+        "dynamics_in": tensor(fit.initial_layer(rng, inputs, hidden), device),
+        "dynamics_out": tensor(fit.initial_layer(rng, hidden, 2 * inputs), device),
     }
     shapes = {
         "embedding": (1, _EMBEDDING_SIZE),
@@ -126,7 +126,7 @@ def train_task_network(
     batch_size = learner.task_batch(len(sources))
 
     def mean_loss(size: int) -> Tensor:
-        batch = steps[sampler.steps(size, early_step_exponent=early_step_exponent)]
+        batch = steps[sampler.steps(size, earliness=earliness)]
         return batch.losses(outputs(shared, parts, batch.inputs)).mean()
 
     def loss(update: int) -> Tensor:
@@ -135,7 +135,7 @@ def train_task_network(
             weight = penalties[name] / math.sqrt(len(steps.inputs) / len(sources))
             total = total + weight * (part.square().sum() / len(sources) + 1e-4).sqrt()
         if dynamics_weight and update % _DYNAMICS_EVERY == 0:
-            batch = steps[sampler.steps(batch_size, early_step_exponent=early_step_exponent)]
+            batch = steps[sampler.steps(batch_size, earliness=earliness)]
             total = total + dynamics_weight * _DYNAMICS_EVERY * dynamics_nll(shared, parts, batch).mean()
         return total
 
