@@ -27,6 +27,7 @@ from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
+from mtil_baselines.methods.parts_first import PartsFirst
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.retrieval import Retrieval
@@ -68,6 +69,7 @@ __all__ = [
     "MTBCMethod",
     "Method",
     "Nearest",
+    "PartsFirst",
     "Pooled",
     "PooledFinetune",
     "Prior",

@@ -15,6 +15,7 @@ from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.chunk_policy import ChunkScaling, window_features
 
 _SAMPLE_NUMBERS = 2**22  # statistics are taken over as many steps as have about this many numbers
+_REPLAYED_NUMBERS = 2**22
 _PAIR_STEPS = 16_000
 _LONG_LAG, _SHORT_PLAY = 4, 2
 _LEAST_AUTOCORRELATION = 0.75
@@ -101,6 +102,10 @@ class Episodes:
         starts = self.starts[episodes]
         return starts + (fractions * (self.ends[episodes] - starts)).astype(int)
 
+    def for_replay(self, rng: np.random.Generator) -> "Episodes":
+        """Those that a prior keeps."""
+        return self.subset(_REPLAYED_NUMBERS // (self.observations[0].size + self.actions[0].size), rng)
+
     def subset(self, most_steps: int, rng: np.random.Generator) -> "Episodes":
         """Episodes in a random order, up to this many steps. The last one may be cut short."""
         lengths = np.diff(self.ends, prepend=0)
@@ -180,20 +185,22 @@ def meeting_pairs(data: Episodes) -> Pairs:
 
 
 def chunk_scaling(
-    data: Episodes, history: int, chunk: int, angles: np.ndarray, pairs: Pairs, variance_floor: float
+    data: Episodes, history: int, chunk: int, angles: np.ndarray, pairs: Pairs, variance_floor: float | None
 ) -> ChunkScaling:
     """The scaling that whitens the data's windows and standardises its chunks.
 
     Precise motion depends on small differences between large, correlated numbers, such as the hand's position and an
     object's. So the features are standardised, and then each principal direction is divided by
-    sqrt(its variance + variance_floor).
+    sqrt(its variance + variance_floor). With a floor of None they are only standardised.
     """
     rows = data.sample(history * data.observations.shape[1] + chunk * data.action_size)
     features = window_features(data.windows(rows, history), angles, *pairs)
     mean, scale = mean_and_scale(features)
     standard = (features - mean) / scale
-    variances, directions = np.linalg.eigh(standard.T @ standard / len(rows))
-    whitening = directions / np.sqrt(variances.clip(min=0) + variance_floor) @ directions.T
+    whitening = np.eye(len(mean))
+    if variance_floor is not None:
+        variances, directions = np.linalg.eigh(standard.T @ standard / len(rows))
+        whitening = directions / np.sqrt(variances.clip(min=0) + variance_floor) @ directions.T
     inputs = standard @ whitening
 
     shape = chunk, data.action_size

@@ -1,6 +1,6 @@
 """What our baselines share: a learner, checked settings, and a pretraining that several can reuse."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
@@ -106,6 +106,12 @@ class TorchBaseline(Baseline):
         check_device(self.device)
 
 
+def check_parts(parts: object, known: Collection[str]) -> None:
+    names = set(parts.split()) if isinstance(parts, str) else set()
+    if not names or not names <= set(known):
+        raise ValueError(f"parts must be some words of {' '.join(known)!r}, got {parts!r}")
+
+
 class OnTaskNetwork(TorchBaseline):
     """A baseline whose prior is a `TaskNetwork`. Its `parts` are some of those that have a penalty, between spaces."""
 
@@ -117,9 +123,7 @@ class OnTaskNetwork(TorchBaseline):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names = set(self.parts.split()) if isinstance(self.parts, str) else set()
-        if not names or not names <= self._penalties.keys():
-            raise ValueError(f"parts must be some words of {' '.join(self._penalties)!r}, got {self.parts!r}")
+        check_parts(self.parts, self._penalties)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> TaskNetwork:
         """The shared network, and each source's parts."""

@@ -22,6 +22,7 @@ from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
+from mtil_baselines.methods.parts_first import PartsFirst
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.retrieval import Retrieval
@@ -56,6 +57,7 @@ _ON_THE_SUITE_ALONE: dict[str, Any] = {
     "hierarchical": Hierarchical(),
     "chunked": Chunked(),
     "flow": Flow(),
+    "parts-first": PartsFirst(),
     "transformer": Transformer(),
     "lora": LoRA(),
     "data-retrieval": DataRetrieval(),

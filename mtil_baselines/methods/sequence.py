@@ -28,7 +28,6 @@ from mtil_envs.spec.seeds import stream_seed
 _PRETRAINING_PASSES, _LEAST_PRETRAINING = 200, 2000
 _MOST_PRETRAINING_IF_ROUGH = 4000  # where actions are not smooth
 _FINETUNING_PASSES, _LEAST_FINETUNING, _MOST_FINETUNING = 10, 400, 4000
-_REPLAYED_NUMBERS = 2**22  # a prior keeps source episodes with up to this many
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -56,6 +55,7 @@ class OnWindows(TorchBaseline):
     # What a subclass predicts and plays where the actions are smooth.
     _usual_chunk: ClassVar[int]
     _longest_play: ClassVar[int]
+    _whitens: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,10 +70,15 @@ class OnWindows(TorchBaseline):
         smooth = play > 1
         chunk = self.chunk or (max(play, self._usual_chunk) if smooth else 1)
         history = self.history or (2 if smooth and not windows.shows_motion(sources) else 1)
-        variance_floor = self.variance_floor or (0.01 if smooth else 1.0)
+        usual_floor = (0.01 if smooth else 1.0) if self._whitens else None
+        variance_floor = self.variance_floor or usual_floor
         angles = windows.wrapping_angles(sources) & self.angles
         pairs = windows.meeting_pairs(sources) if self.differences and smooth else NO_PAIRS
-        return windows.chunk_scaling(sources, history, chunk, angles, pairs, variance_floor), play
+        return windows.chunk_scaling(sources, history, chunk, angles, pairs, variance_floor), min(play, chunk)
+
+    def _usual_pretraining(self, sources: windows.Episodes, most: int) -> int:
+        """Its number of updates."""
+        return int(np.clip(_PRETRAINING_PASSES * len(sources) // self.learner.batch_size, _LEAST_PRETRAINING, most))
 
     def _target_episodes(self, prior: ChunkPrior, target: Demonstrations) -> windows.Episodes:
         """A target or a `play` that does not fit the prior is a ValueError."""
@@ -142,14 +147,12 @@ class SequenceBaseline(OnWindows, ABC):
         """One network for all sources, and an embedding of each."""
         data = windows.Episodes.of(sources)
         scaling, play = self._scaling_and_play(data)
-        wanted = _PRETRAINING_PASSES * len(data) // self.learner.batch_size
         most = self._most_pretraining if play > 1 else _MOST_PRETRAINING_IF_ROUGH
-        updates = self.pretrain_updates or int(np.clip(wanted, _LEAST_PRETRAINING, most))
+        updates = self.pretrain_updates or self._usual_pretraining(data, most)
         rng = np.random.default_rng(stream_seed("pretraining", seed))
         trainer = SequenceTrainer(self, scaling, data.classes, rng, self.device)
         weights, embeddings = trainer.pretrain(data, updates, self.learner, self.earliness)
-        replay = data.subset(_REPLAYED_NUMBERS // (data.observations[0].size + data.actions[0].size), rng)
-        return SequencePrior(scaling, weights, min(play, scaling.chunk), embeddings, replay)
+        return SequencePrior(scaling, weights, play, embeddings, data.for_replay(rng))
 
     def adapt(self, prior: SequencePrior, target: Demonstrations, seed: int) -> ChunkPolicy:
         """The prior's network, fine-tuned on the target. Its policy runs in NumPy alone."""

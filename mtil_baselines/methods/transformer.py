@@ -20,7 +20,7 @@ import numpy as np
 
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
 from mtil_baselines.learners.torch import Tensor, Tensors, sequence, torch
-from mtil_baselines.learners.torch.fit import run_adam, tensor
+from mtil_baselines.learners.torch.fit import run_adam, tensor, tensors
 from mtil_baselines.learners.torch.sampling import Sampler
 from mtil_baselines.learners.torch.sequence import ChunkPrior, Weights, layers_named, through
 from mtil_baselines.learners.windows import Episodes
@@ -65,7 +65,7 @@ class Transformer(OnWindows):
         rng = np.random.default_rng(stream_seed("pretraining", seed))
         sampler = Sampler(sources, rng)
         initial = self._initial_weights(rng, len(scaling.whitening), scaling.chunk_mean.size)
-        weights = {name: tensor(array, self.device) for name, array in initial.items()}
+        weights = tensors(initial, self.device)
         queries = max(1, self.learner.batch_size // _TASKS_AT_ONCE)
 
         def steps(rows: np.ndarray) -> list[Tensor]:
@@ -82,7 +82,7 @@ class Transformer(OnWindows):
             return (predicted - chunks).abs().mean()
 
         run_adam(loss, weights.values(), self.pretrain_updates, self.learner)
-        return ChunkPrior(scaling, sequence.as_arrays(weights), min(play, scaling.chunk))
+        return ChunkPrior(scaling, sequence.as_arrays(weights), play)
 
     def adapt(self, prior: ChunkPrior, target: Demonstrations, seed: int) -> AttentionPolicy:
         """The prior's network, with the target's steps as its context. It runs in NumPy alone."""

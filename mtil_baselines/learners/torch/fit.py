@@ -39,6 +39,10 @@ def tensor(array: ArrayLike, device: str) -> Tensor:
     return torch.tensor(np.asarray(array), dtype=torch.float32, device=device)
 
 
+def tensors(arrays: Mapping[str, np.ndarray], device: str) -> Tensors:
+    return {name: tensor(array, device) for name, array in arrays.items()}
+
+
 def moved(tensors: Tensors, device: str) -> Tensors:
     return {name: each.to(device) for name, each in tensors.items()}
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.torch import Tensor, Tensors, torch
-from mtil_baselines.learners.torch.fit import initial_layer, run_adam, tensor
+from mtil_baselines.learners.torch.fit import initial_layer, run_adam, tensor, tensors
 from mtil_baselines.learners.windows import Episodes
 from mtil_envs.experts.chunk_policy import ChunkScaling
 from mtil_envs.experts.chunk_policy import layers_named as layers_named
@@ -123,6 +123,12 @@ def through(layers: Sequence[Tensor], values: Tensor) -> Tensor:
     return values
 
 
+def batches_at_once(size: int, scaling: ChunkScaling) -> int:
+    """How many batches of this size to prepare together."""
+    numbers_per_row = len(scaling.whitening) + scaling.chunk_mean.size
+    return max(1, _PREPARED_NUMBERS // (size * numbers_per_row))
+
+
 def cross_entropies(logits: Tensor, batch: Batch) -> Tensor:
     """For each sample, the mean over its chunk of discrete actions."""
     log_probabilities = logits.unflatten(-1, (-1, batch.classes)).log_softmax(-1)
@@ -150,7 +156,7 @@ class SequenceTrainer:
     ) -> tuple[Weights, np.ndarray]:
         """The weights, and an embedding for each source."""
         sizes = len(self.scaling.whitening) + EMBEDDING_SIZE, self.scaling.chunk_mean.size
-        weights = {name: self._tensor(each) for name, each in self.model.initial_weights(self.rng, *sizes).items()}
+        weights = tensors(self.model.initial_weights(self.rng, *sizes), self.device)
         embeddings = self._tensor(self.rng.normal(0, 0.1, (sources.tasks.max() + 1, EMBEDDING_SIZE)))
         draws = self._draws(sources, learner.batch_size, earliness=earliness)
 
@@ -168,7 +174,7 @@ class SequenceTrainer:
         The embedding starts as that of the source that fits best, and is fitted alone. Then the plan's weights are,
         and the share `replay` of the loss is on the sources, so that a few episodes do not undo what those taught.
         """
-        weights = {name: self._tensor(each) for name, each in plan.weights.items()}
+        weights = tensors(plan.weights, self.device)
         trained = [weight for name, weight in weights.items() if name not in plan.frozen]
         source_embeddings = self._tensor(prior.embeddings)
         embedding = self._nearest_embedding(weights, source_embeddings, target)
@@ -218,8 +224,7 @@ class SequenceTrainer:
         rows = np.arange(len(data)) if rows is None else rows
         if len(rows) <= size:
             yield from repeat(self._samples(data, rows))
-        numbers_per_row = len(self.scaling.whitening) + self.scaling.chunk_mean.size
-        batches = max(1, _PREPARED_NUMBERS // (size * numbers_per_row))
+        batches = batches_at_once(size, self.scaling)
         while True:
             drawn = rows[self.rng.integers(len(rows), size=batches * size)]
             if earliness != 1:

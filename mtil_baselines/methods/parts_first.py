@@ -1,0 +1,253 @@
+"""One method for familiar and novel targets: fit a few small parts first, and the weights only as far as needed.
+
+One network serves all sources, and each has three parts of its own: an embedding, a change to its inputs, and a linear
+map of its actions. Penalties keep a part at rest unless the sources need it.
+
+The target starts from the parts of the sources that fit it best, and those are fitted. Then every weight is fine-tuned,
+beside replayed steps of the sources, with
+
+    step size = boldness x sqrt(M x (the target's error^2 - the sources' error^2)).
+
+M is the target's number of steps. So the weights stay if the parts explain the target, and move far if many steps
+show that they do not.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
+from mtil_baselines.learners.torch import Tensor, Tensors, torch
+from mtil_baselines.learners.torch.fit import run_adam, tensors
+from mtil_baselines.learners.torch.parts import (
+    ScaledEpisodes,
+    errors,
+    folded,
+    initial_parts,
+    initial_weights,
+    mean_error,
+    outputs,
+)
+from mtil_baselines.learners.torch.sequence import ChunkPrior, Weights, as_arrays
+from mtil_baselines.learners.windows import Episodes
+from mtil_baselines.methods.baseline import check_parts
+from mtil_baselines.methods.sequence import OnWindows
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.chunk_policy import ChunkPolicy
+from mtil_envs.spec.seeds import stream_seed
+
+_MOST_PRETRAINING, _LEAST_FINETUNING, _MOST_FINETUNING = 6000, 200, 4000
+_MEASURED_BATCHES = 16  # on which the sources' error is measured
+_LEAST_INPUT_MAP = 0.15  # the sources' size, below which the map is dropped: on a target it would only fit noise
+
+_STEP_FACTORS = {"embedding": 1.0, "gates": 4.0, "input_map": 0.3, "output_map": 1.5}
+_SOURCE_PENALTIES = {"embedding": 0.2, "input_map": 4.5, "output_map": 1.8}
+_TARGET_PENALTIES = {"input_map": 20.0, "output_map": 6.0}
+
+_CANDIDATES, _COMPARED_STEPS = 4, 256
+_PART_UPDATES, _PART_STEP_SIZE = 120, 0.05
+_PART_STEP_FACTOR = 3.0  # beside the weights
+_GATE_LIMIT = 3.0  # a gate whose logit is beyond this hardly moves
+
+
+@dataclass(frozen=True, eq=False)
+class PartsPrior(ChunkPrior):
+    """With the sources' parts, the error that is left on them, and some of their episodes."""
+
+    parts: Weights
+    source_error: float
+    replay: Episodes
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        parts = {f"parts/{name}": part for name, part in self.parts.items()}
+        own = {"parts": np.array(list(self.parts)), "source_error": np.array(self.source_error)}
+        return super().arrays() | parts | own | self.replay.arrays("replay/")
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "PartsPrior":
+        return PartsPrior(
+            **vars(ChunkPrior.from_arrays(arrays)),
+            parts={str(name): arrays[f"parts/{name}"] for name in arrays["parts"]},
+            source_error=float(arrays["source_error"]),
+            replay=Episodes.from_arrays(arrays, "replay/"),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class PartsFirst(OnWindows):
+    """`parts-first`. It has the settings of `OnWindows`. The first three here are as in `SequenceBaseline`.
+
+    Attributes:
+        parts: The names of the parts that a task may have, between spaces. It always has an embedding.
+        gate_cost: The penalty on an open gate, before it is divided by the root of a task's number of steps.
+        pull: How strongly the target's embedding is held among the sources'.
+        boldness: The factor in the fine-tuning's step size. With 0, only the parts are fitted.
+        largest_step: The limit on that step size.
+        replay: The weight in the fine-tuning of the sources' error, where the target's has 1.
+    """
+
+    learner: Learner = field(default=replace(SEQUENCE_LEARNER, weight_decay=0.1), kw_only=True)
+    history: int | None = field(default=1, kw_only=True)
+    pretrain_updates: int | None = None
+    updates: int | None = None
+    earliness: float = 2.0
+    parts: str = " ".join(_STEP_FACTORS)
+    gate_cost: float = 0.05
+    pull: float = 0.3
+    boldness: float = 1.2e-3
+    largest_step: float = 8e-3
+    replay: float = 0.5
+
+    adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "pull", "boldness", "largest_step", "replay")
+    _usual_chunk: ClassVar[int] = 4
+    _longest_play: ClassVar[int] = 2
+    _whitens: ClassVar[bool] = False  # a gate must act on one input
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_parts(self.parts, _STEP_FACTORS)
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> PartsPrior:
+        """The shared network, and each source's parts."""
+        data = Episodes.of(sources)
+        scaling, play = self._scaling_and_play(data)
+        updates = self.pretrain_updates or self._usual_pretraining(data, _MOST_PRETRAINING)
+        rng = np.random.default_rng(stream_seed("pretraining", seed))
+        weights = tensors(initial_weights(rng, scaling, self.learner.hidden), self.device)
+        parts = tensors(initial_parts(rng, scaling, len(sources), self.parts.split()), self.device)
+        episodes = ScaledEpisodes(data, scaling, sources[0].action_space, self.device)
+        batches = episodes.batches(self.learner.batch_size, self.earliness, rng)
+
+        def loss(update: int) -> Tensor:
+            penalty = sum(weight * _size(parts[name]) for name, weight in _SOURCE_PENALTIES.items() if name in parts)
+            # Gates that closed at once would never learn what their inputs are good for.
+            penalty = penalty + self.gate_cost * min(1, 3 * update / updates) * _open_gates(parts).mean()
+            error = mean_error(weights, parts, *next(batches), data.classes, rng)
+            return error + penalty / np.sqrt(len(data) / len(sources))
+
+        run_adam(loss, weights.values(), updates, self.learner, _with_step_factors(parts))
+        if "input_map" in parts and _size(parts["input_map"]) < _LEAST_INPUT_MAP:
+            del parts["input_map"]
+        measured = [float(mean_error(weights, parts, *next(batches), data.classes)) for _ in range(_MEASURED_BATCHES)]
+        return PartsPrior(
+            scaling, as_arrays(weights), play, as_arrays(parts), float(np.mean(measured)), data.for_replay(rng)
+        )
+
+    def adapt(self, prior: PartsPrior, target: Demonstrations, seed: int) -> ChunkPolicy:
+        """A plain network, with the target's parts folded in. It runs in NumPy alone."""
+        data = self._target_episodes(prior, target)
+        episodes = ScaledEpisodes(data, prior.scaling, target.action_space, self.device)
+        updates = self.updates or int(np.clip(len(data), _LEAST_FINETUNING, _MOST_FINETUNING))
+        fit = _TargetFit(self, prior, episodes, np.random.default_rng(stream_seed("fine-tuning", seed)))
+        fit.fit_parts(min(updates, _PART_UPDATES))
+        if step_size := self.step_size(fit.error(), prior.source_error, len(data)):
+            fit.fit_weights(updates, step_size)
+        layers = folded(as_arrays(fit.weights), as_arrays(fit.parts))
+        return ChunkPolicy(prior.scaling, target.action_space, self.play or prior.play, layers)
+
+    def step_size(self, error: float, source_error: float, steps: int) -> float:
+        """That of the fine-tuning, for a target of this many steps on which the parts leave this error."""
+        unexplained = max(0.0, error**2 - source_error**2)
+        return min(self.largest_step, self.boldness * float(np.sqrt(steps * unexplained)))
+
+    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> PartsPrior:
+        return PartsPrior.from_arrays(arrays)
+
+
+class _TargetFit:
+    """`parts` has a row for each candidate: the sources that fit best and, once those are fitted, the best alone."""
+
+    def __init__(self, method: PartsFirst, prior: PartsPrior, target: ScaledEpisodes, rng: np.random.Generator) -> None:
+        self._method, self._prior, self._target, self._rng = method, prior, target, rng
+        self._step_count = len(target.data)
+        self._steps = target.steps(np.arange(self._step_count))
+        self._compared_rows = rng.permutation(self._step_count)[:_COMPARED_STEPS]
+        self._sources = tensors(prior.parts, method.device)
+        self._means = {name: part.mean(0) for name, part in self._sources.items()}
+        self._embedding_precision = _precision(self._sources["embedding"][:, 0])
+        self.weights = tensors(prior.weights, method.device)
+        self.parts = self._sources
+        self._keep(_CANDIDATES, self._errors(self._compared_rows[: _COMPARED_STEPS // 4]))
+
+    def error(self) -> float:
+        return float(self._errors(self._compared_rows))
+
+    def fit_parts(self, updates: int) -> None:
+        if "gates" in self.parts:
+            self.parts["gates"].clamp_(-_GATE_LIMIT, _GATE_LIMIT)
+        size = max(1, self._method.learner.batch_size // 2 // len(self.parts["embedding"]))
+
+        def loss(_: int) -> Tensor:
+            return (self._errors(self._draw(size), self._rng) + self._penalties()).sum()
+
+        learner = replace(self._method.learner, learning_rate=_PART_STEP_SIZE)
+        run_adam(loss, [], updates, learner, _with_step_factors(self.parts))
+        self._keep(1, self._errors(self._compared_rows) + self._penalties())
+
+    def fit_weights(self, updates: int, step_size: float) -> None:
+        method, replay = self._method, self._prior.replay
+        size = max(1, method.learner.batch_size // 2)
+        replayed = replace(self._target, data=replay).batches(size, 1.0, self._rng)
+        if "gates" in self.parts:  # the target may need an input that its nearest source did not
+            usual_openings = self._sources["gates"].sigmoid().mean(0)
+            self.parts["gates"].clamp_(min=usual_openings.logit()).clamp_(max=_GATE_LIMIT)
+
+        def loss(update: int) -> Tensor:
+            new = self._errors(self._draw(size), self._rng) + self._penalties(min(1, 2 * update / updates))
+            old = mean_error(self.weights, self._sources, *next(replayed), replay.classes, self._rng)
+            return new.sum() + method.replay * old
+
+        parts = {name: part for name, part in self.parts.items() if name in ("embedding", "gates")}
+        learner = replace(method.learner, learning_rate=step_size, weight_decay=0)
+        run_adam(loss, self.weights.values(), updates, learner, _with_step_factors(parts, _PART_STEP_FACTOR))
+
+    def _keep(self, count: int, costs: Tensor) -> None:
+        self.parts = {name: part[costs.argsort()[:count]] for name, part in self.parts.items()}
+
+    def _draw(self, size: int) -> np.ndarray:
+        """Random rows of the target, or all if they are no more than that."""
+        if self._step_count <= size:
+            return np.arange(self._step_count)
+        return self._rng.integers(self._step_count, size=size)
+
+    def _errors(self, rows: np.ndarray, noise: np.random.Generator | None = None) -> Tensor:
+        batch = self._steps.at(np.tile(rows, (len(self.parts["embedding"]), 1)))
+        return errors(outputs(self.weights, self.parts, batch.inputs, noise), batch, self._target.data.classes)
+
+    def _penalties(self, gate_share: float = 1.0) -> Tensor:
+        """Each candidate's. A map is the cheaper to move, the more the sources have moved theirs."""
+        method, steps = self._method, self._step_count
+        offsets = {name: part - self._means[name] for name, part in self.parts.items()}
+        distances = (offsets["embedding"] @ self._embedding_precision * offsets["embedding"]).sum((1, 2))
+        total = method.pull * self._prior.source_error * distances / (steps * self._target.data.action_size)
+        total = total + gate_share * method.gate_cost * _open_gates(self.parts) / np.sqrt(max(steps, _COMPARED_STEPS))
+        for name in filter(offsets.__contains__, _TARGET_PENALTIES):
+            sizes = (offsets[name].square().sum((1, 2)) + 1e-4).sqrt()
+            total = total + _TARGET_PENALTIES[name] * sizes / (1 + _size(self._sources[name]) ** 2) / steps
+        return total
+
+
+def _precision(rows: Tensor) -> Tensor:
+    """The inverse of the rows' covariance, which has a floor in the directions that they do not span."""
+    offsets = rows - rows.mean(0)
+    covariance = offsets.T @ offsets / len(offsets)
+    floor = 1e-3 * covariance.trace() + 1e-6
+    return torch.linalg.inv(covariance + floor * torch.eye(len(covariance), device=rows.device))
+
+
+def _size(part: Tensor) -> Tensor:
+    """The root mean square of the tasks' norms. As a penalty, it keeps a part that no task needs at zero."""
+    return (part.square().sum() / len(part) + 1e-4).sqrt()
+
+
+def _open_gates(parts: Tensors) -> Tensor:
+    """How many each task has."""
+    if "gates" not in parts:
+        return parts["embedding"].new_zeros(len(parts["embedding"]))
+    return parts["gates"].sigmoid().sum((1, 2))
+
+
+def _with_step_factors(parts: Tensors, factor: float = 1.0) -> list[tuple[Tensor, float]]:
+    return [(part, factor * _STEP_FACTORS[name]) for name, part in parts.items()]
