@@ -180,13 +180,14 @@ class _TargetFit:
         size = max(1, self._method.learner.batch_size // 2 // len(self.parts["embedding"]))
 
         def loss(_: int) -> Tensor:
-            return (self._errors(self._draw(size), self._rng) + self._penalties()).sum()
+            return (self._errors(self._draw(size), self._rng) + self._pull() + self._penalties()).sum()
 
         learner = replace(self._method.learner, learning_rate=_PART_STEP_SIZE)
         run_adam(loss, [], updates, learner, _with_step_factors(self.parts))
-        self._keep(1, self._errors(self._compared_rows) + self._penalties())
+        self._keep(1, self._errors(self._compared_rows) + self._pull() + self._penalties())
 
     def fit_weights(self, updates: int, step_size: float) -> None:
+        """The embedding is now free, since the network needs it to tell a novel target from the replayed sources."""
         method, replay = self._method, self._prior.replay
         size = max(1, method.learner.batch_size // 2)
         replayed = replace(self._target, data=replay).batches(size, 1.0, self._rng)
@@ -199,9 +200,8 @@ class _TargetFit:
             old = mean_error(self.weights, self._sources, *next(replayed), replay.classes, self._rng)
             return new.sum() + method.replay * old
 
-        parts = {name: part for name, part in self.parts.items() if name in ("embedding", "gates")}
         learner = replace(method.learner, learning_rate=step_size, weight_decay=0)
-        run_adam(loss, self.weights.values(), updates, learner, _with_step_factors(parts, _PART_STEP_FACTOR))
+        run_adam(loss, self.weights.values(), updates, learner, _with_step_factors(self.parts, _PART_STEP_FACTOR))
 
     def _keep(self, count: int, costs: Tensor) -> None:
         self.parts = {name: part[costs.argsort()[:count]] for name, part in self.parts.items()}
@@ -216,15 +216,19 @@ class _TargetFit:
         batch = self._steps.at(np.tile(rows, (len(self.parts["embedding"]), 1)))
         return errors(outputs(self.weights, self.parts, batch.inputs, noise), batch, self._target.data.classes)
 
+    def _pull(self) -> Tensor:
+        """Each candidate's penalty for how far its embedding lies outside the sources'."""
+        offsets = self.parts["embedding"] - self._means["embedding"]
+        distances = (offsets @ self._embedding_precision * offsets).sum((1, 2))
+        action_numbers = self._step_count * self._target.data.action_size
+        return self._method.pull * self._prior.source_error * distances / action_numbers
+
     def _penalties(self, gate_share: float = 1.0) -> Tensor:
-        """Each candidate's. A map is the cheaper to move, the more the sources have moved theirs."""
-        method, steps = self._method, self._step_count
-        offsets = {name: part - self._means[name] for name, part in self.parts.items()}
-        distances = (offsets["embedding"] @ self._embedding_precision * offsets["embedding"]).sum((1, 2))
-        total = method.pull * self._prior.source_error * distances / (steps * self._target.data.action_size)
-        total = total + gate_share * method.gate_cost * _open_gates(self.parts) / np.sqrt(max(steps, _COMPARED_STEPS))
-        for name in filter(offsets.__contains__, _TARGET_PENALTIES):
-            sizes = (offsets[name].square().sum((1, 2)) + 1e-4).sqrt()
+        """Those on each candidate's gates and maps. A map costs less to move if the sources have moved theirs."""
+        steps = self._step_count
+        total = gate_share * self._method.gate_cost * _open_gates(self.parts) / np.sqrt(max(steps, _COMPARED_STEPS))
+        for name in filter(self.parts.__contains__, _TARGET_PENALTIES):
+            sizes = ((self.parts[name] - self._means[name]).square().sum((1, 2)) + 1e-4).sqrt()
             total = total + _TARGET_PENALTIES[name] * sizes / (1 + _size(self._sources[name]) ** 2) / steps
         return total
 
