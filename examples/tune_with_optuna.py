@@ -17,7 +17,7 @@ cache = Cache()  # so that the trials make the data once, and pretrain once for 
 def objective(trial: optuna.Trial) -> float:
     width = trial.suggest_int("width", 128, 256, step=128)
     pull = trial.suggest_float("pull", 0.01, 100, log=True)
-    result = evaluate_suite(Ridge(width, pull), suite=2, quick=True, tasks=arguments.tasks, cache=cache, quiet=True)
+    result = evaluate_suite(Ridge(width, pull), quick=True, tasks=arguments.tasks, cache=cache, quiet=True)
     return result.headline
 
 

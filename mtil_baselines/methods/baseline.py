@@ -40,6 +40,10 @@ class Baseline:
             elif setting.name == "trainer":
                 check_trainer(value)
 
+    def counted_sources(self, sources: int) -> int:
+        """How many sources' worth of samples its pretraining draws."""
+        return self.learner.counted_sources(sources)
+
     def prior_arrays(self, prior: Any) -> dict[str, np.ndarray]:
         """The prior as arrays that can be stored."""
         arrays: dict[str, np.ndarray] = prior.arrays()

@@ -64,6 +64,10 @@ class OnWindows(TorchBaseline):
         if self.chunk is not None:
             self._check_play(self.chunk)
 
+    def counted_sources(self, sources: int) -> int:
+        """A batch has one size, however many sources there are."""
+        return min(sources, 1)
+
     def _scaling_and_play(self, sources: windows.Episodes) -> tuple[ChunkScaling, int]:
         """As the settings say or, where they are None, as the data suggests."""
         play = self.play or windows.steps_to_play(sources, self._longest_play)

@@ -20,6 +20,7 @@ from mtil_envs.registry import lookup
 _PROBE_UPDATES = 500
 _PROBE_TASKS = 2
 _ADAPTING_BUDGETS = ("updates", "finetune_updates")
+_USUAL_BUDGETS = {"pretrain_updates": 6000, "updates": 400}
 
 
 def forecast(plan: Plan, jobs: Sequence[Job]) -> pd.DataFrame:
@@ -40,9 +41,8 @@ def _forecast(plan: Plan, grid: Grid, to_run: set[Job]) -> dict[str, Any]:
         entry = plan.request.entries[score.method]
         per_source, per_target = (0.0, 0.0) if entry.own else probe.fits(score.method)
         seconds[score.job] = per_target + grid.episodes * probe.episode
-        learner = getattr(entry.method, "learner", None) if per_source else None
-        count = score.cell.source_count
-        seconds[score.prior] = per_source * (learner.counted_sources(count) if learner else count)
+        method: Any = entry.method
+        seconds[score.prior] = per_source * method.counted_sources(score.cell.source_count) if per_source else 0.0
         for need in (*score.prior.needs, score.data):
             size = (need.size or 0) * (score.cell.stride if need is score.data else 1)
             episodes = size if grid.unit == "episodes" else max(1, size / probe.episode_steps)
@@ -64,8 +64,11 @@ def _seconds(function: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def _shortened(method: Any, names: Sequence[str], most: int = _PROBE_UPDATES) -> tuple[Any, float]:
-    """The method with those of these budgets that it has cut by one factor, and the factor."""
-    budgets = {name: getattr(method, name) for name in names if hasattr(method, name)}
+    """The method with those of these budgets that it has cut by one factor, and the factor.
+
+    A budget that the method would choose from the data is taken to be the usual one.
+    """
+    budgets = {name: getattr(method, name) or _USUAL_BUDGETS[name] for name in names if hasattr(method, name)}
     factor = max([most, *budgets.values()]) / most
     return replace(method, **{name: math.ceil(budget / factor) for name, budget in budgets.items()}), factor
 
@@ -94,7 +97,7 @@ class _Probe:
             without_updates, _ = _seconds(partial(least.adapt, prior, self._data, 0))
             fixed = min(adapting, without_updates)  # such as solving a head
             self._fits[name] = (
-                pretraining / short.learner.counted_sources(_PROBE_TASKS) * pretraining_factor,
+                pretraining / short.counted_sources(_PROBE_TASKS) * pretraining_factor,
                 fixed + (adapting - fixed) * adapting_factor,
             )
         return self._fits[name]

@@ -98,7 +98,10 @@ def read_export(folder: Path, grids: Sequence[Grid]) -> GivenData:
         listed = {(each["task"], each["seed"], each["role"], each["variant"]): each for each in manifest["files"]}
         for grid in grids:
             if manifest["tasks"].get(grid.name) != grid.row():
-                raise ValueError(f"{folder} has no export of the task {grid.name} as it is defined here")
+                raise ValueError(
+                    f"{folder} has no export of the task {grid.name} as it is defined here. "
+                    f"It is an export of suite {manifest['suite_version']}"
+                )
             cells = list(grid.cells(with_sources=True))
             places: set[Any] = {(grid.name, cell.seed, "target", cell.target) for cell in cells}
             places |= {(grid.name, cell.seed, "source", variant) for cell in cells for variant in grid.sources(cell)}

@@ -10,7 +10,7 @@ from mtil_baselines.suites.suite import Suite
 from mtil_envs.families import DEFINITIONS
 
 SUITES = {suite.name: suite for suite in (suite_2.SUITE, suite_1.SUITE, metaworld.SUITE)}
-DEFAULT_SUITE = 1
+DEFAULT_SUITE = 2
 
 
 def find_suite(given: int | str | Suite) -> Suite:

@@ -177,7 +177,10 @@ class Suite:
             given = found
         if isinstance(given, SuiteTask):
             if ours.get(given.name.lower(), given) != given:
-                raise ValueError(f"{given.name!r} is a task of the suite, which never changes: give yours another name")
+                raise ValueError(
+                    f"{given.name!r} is a task of the suite {self.name}, which never changes: give yours another name "
+                    "or, if it is a task of another suite, name that suite"
+                )
             return given
         if (name := str(given).strip().lower()) not in ours:
             [nearest] = difflib.get_close_matches(name, ours, n=1, cutoff=0)

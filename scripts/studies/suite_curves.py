@@ -1,4 +1,4 @@
-"""Score against M on every task of the suite, or against T at a fixed total of data. Prints and draws the means."""
+"""Score against M on every task of suite 1, or against T at a fixed total of data. Prints and draws the means."""
 
 import argparse
 from dataclasses import replace
@@ -30,9 +30,9 @@ def further_points(task: SuiteTask, axis: str) -> list[SuiteTask]:
 def scores_along(axis: str, tasks: list[SuiteTask], **setting: Any) -> pd.DataFrame:
     points = {point: task.name for task in tasks for point in further_points(task, axis)}
     methods = {name: baseline(name) for name in METHODS}
-    run = evaluate_suite(methods, tasks=list(points), **setting)
+    run = evaluate_suite(methods, suite=1, tasks=list(points), **setting)
     scores = run.scores.assign(task=run.scores["task"].map({point.name: name for point, name in points.items()}))
-    same_cells = suite_scores().merge(scores[["task", "method", "seed", "target"]].drop_duplicates())
+    same_cells = suite_scores(1).merge(scores[["task", "method", "seed", "target"]].drop_duplicates())
     return pd.concat([scores, same_cells])
 
 

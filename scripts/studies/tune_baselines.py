@@ -83,13 +83,14 @@ if __name__ == "__main__":
     parser.add_argument("--learner", choices=CANDIDATES, default="paper", help="default: paper")
     parser.add_argument("--env", nargs="+", default=IDS, metavar="ID", help=f"default: {' '.join(IDS)}")
     parser.add_argument(
-        "--suite", nargs="*", choices=ON_THE_SUITE, help="these, or all of them, on one seed of the suite"
+        "--suite", nargs="*", choices=ON_THE_SUITE, help="these, or all of them, on one seed of suite 1"
     )
     parser.add_argument("--tasks", nargs="+", help="with --suite, only these tasks")
     arguments = parser.parse_args()
     if arguments.suite is not None:
         for name in arguments.suite or ON_THE_SUITE:
-            evaluate_suite(around(name), tasks=arguments.tasks, seeds=1, split="validation", folder=arguments.out)
+            part = {"tasks": arguments.tasks, "seeds": 1, "split": "validation"}
+            evaluate_suite(around(name), suite=1, folder=arguments.out, **part)
         raise SystemExit
     candidates = CANDIDATES[arguments.learner]
     table = pd.DataFrame(

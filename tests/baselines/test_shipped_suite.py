@@ -35,7 +35,7 @@ def test_the_table_never_changes():
 
 @pytest.mark.slow
 def test_every_baseline_has_the_whole_suite_at_todays_settings_and_on_the_same_data():
-    scores = suite_scores()
+    scores = suite_scores(1)
     assert list(scores)[: len(COLUMNS) + 1] == ["task", *COLUMNS]
     assert scores["normalized_return"].notna().all()
     assert {name: shortfall(SUITE, rows) for name, rows in scores.groupby("method")} == dict.fromkeys(
@@ -51,7 +51,7 @@ def test_every_baseline_has_the_whole_suite_at_todays_settings_and_on_the_same_d
 
 @pytest.mark.slow
 def test_the_command_alone_shows_the_shipped_table(mtil, capsys):
-    assert mtil("suite") == 0
+    assert mtil("suite --suite 1") == 0
     lines = capsys.readouterr().out.splitlines()
     columns = [name for line in lines if line.lstrip().startswith("method ") for name in line.split()[1:]]
     assert columns == ["headline", "harm", *(task.name for task in SUITE_TASKS)]
@@ -85,13 +85,13 @@ def test_a_slice_of_the_data_has_the_shipped_checksums_under_any_kernels(kernels
     disabled = " ".join(name for name in __cpu_dispatch__ if name.startswith(prefixes) and __cpu_features__[name])
     variables = {"OPENBLAS_CORETYPE": core, "NPY_DISABLE_CPU_FEATURES": disabled} if core else {}
     output = subprocess.check_output([sys.executable, "-c", SLICE], env=os.environ | variables, text=True)
-    shipped = suite_scores().query("method == 'bc' and seed == 0 and target == 30")
+    shipped = suite_scores(1).query("method == 'bc' and seed == 0 and target == 30")
     assert dict(map(str.split, output.splitlines())) == dict(shipped[["task", "data_checksum"]].to_numpy())
 
 
 @pytest.mark.pinned_only
 def test_shipped_scores_are_computed_again_from_nothing():
-    result = evaluate_suite({"again": baseline("mtbc-tuned")}, tasks="lake", seeds=1)
+    result = evaluate_suite({"again": baseline("mtbc-tuned")}, suite=1, tasks="lake", seeds=1)
     both = result.scores.merge(result.baselines.query("method == 'mtbc-tuned'"), on=["target", "data_checksum"])
     assert len(both) == 10
     assert (both["normalized_return_x"] - both["normalized_return_y"]).abs().median() < 0.05

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtil_baselines import SuiteTask, TrainedElsewhere, evaluate, evaluate_suite, suite_scores
+from mtil_baselines import SUITE_TASKS, SuiteTask, TrainedElsewhere, evaluate, evaluate_suite, suite_scores
 from mtil_baselines.benchmark.protocol import source_order
 from mtil_baselines.cli.main import main
 from mtil_baselines.runner import work
@@ -19,8 +19,8 @@ from mtil_envs import load_demonstrations, load_expert, register_rewired
 
 pytestmark = pytest.mark.pinned_only
 
-PART = {"tasks": "lake", "seeds": 2, "targets": 2}
-FLAGS = "--tasks lake --seeds 2 --targets 2 --workers 1"
+PART = {"suite": 1, "tasks": "lake", "seeds": 2, "targets": 2}
+FLAGS = "--suite 1 --tasks lake --seeds 2 --targets 2 --workers 1"
 SMALL = SuiteTask("small", "ReacherGoal", T=2, N=100, M=10)
 PAIR = ["task", "seed", "target"]
 
@@ -48,7 +48,7 @@ def result():
 
 
 def test_methods_are_paired_with_each_other_and_with_the_shipped_scores(result):
-    shipped = suite_scores().query("task == 'lake' and seed < 2 and target < 32")
+    shipped = suite_scores(1).query("task == 'lake' and seed < 2 and target < 32")
     pd.testing.assert_frame_equal(
         *(each.set_index(["method", *PAIR]).sort_index()[["normalized_return"]] for each in (result.baselines, shipped))
     )
@@ -125,6 +125,7 @@ def test_the_ceiling_has_plenty_of_clean_data(monkeypatch):
         ({"tasks": "gaols"}, "unknown task 'gaols': did you mean 'goals'"),
         ({"tasks": []}, "at least one task"),
         ({"tasks": replace(SMALL, name="Lake")}, "a task of the suite"),
+        ({"tasks": SUITE_TASKS[0]}, "name that suite"),
         ({"tasks": [SMALL, replace(SMALL, M=5)]}, "same name"),
         ({"tasks": replace(SMALL, T=257)}, "T must be at most 256"),
         ({"tasks": replace(SMALL, source_env_id="Pendulum")}, "different spaces"),
@@ -168,6 +169,8 @@ def test_an_export_that_was_changed_or_lacks_something_is_refused(exported, tmp_
     for arguments, cause in (({"seeds": 3}, "no data for task lake, seed 2"), ({"tasks": "goals"}, "task goals")):
         with pytest.raises(ValueError, match=cause):
             evaluate_suite(Holds(), data=exported, **PART | arguments)
+    with pytest.raises(ValueError, match="It is an export of suite 1"):
+        evaluate_suite(Holds(), data=exported, **PART | {"suite": 2})
     shutil.copytree(exported, copy := tmp_path / "copy")
     data = load_demonstrations(path := copy / "lake/seed-1/target-31.npz")
     replace(data, actions=(data.actions + 1) % 5).save(path)
@@ -186,7 +189,7 @@ def test_an_export_is_never_mixed_with_an_earlier_one(exported, mtil, capsys):
 def test_other_data_is_scored_and_said_to_be_other(monkeypatch):
     collect = work.collect
     monkeypatch.setattr(work, "collect", lambda *given: collect(*given[:4], given[4] + 1, *given[5:]))
-    result = evaluate_suite(Holds(), tasks="lake", seeds=1, targets=1)
+    result = evaluate_suite(Holds(), suite=1, tasks="lake", seeds=1, targets=1)
     assert "Other data than the suite's: Holds on lake" in repr(result)
 
 
@@ -218,7 +221,8 @@ def test_evaluate_compares_several_methods():
             evaluate(methods, name=name)
 
 
-def test_a_dry_run_counts_each_task_and_writes_nothing(mtil, capsys):
-    assert mtil("suite --method nearest-tuned --tasks lake --seeds 1 --dry-run") == 0
-    assert capsys.readouterr().out.splitlines()[1].split()[:5] == ["lake", "10", "26", "1", "10"]
+@pytest.mark.parametrize("name", ["nearest-tuned", pytest.param("parts-first", marks=pytest.mark.slow)])
+def test_a_dry_run_counts_each_task_and_writes_nothing(mtil, capsys, name):
+    assert mtil(f"suite --method {name} --tasks lake --seeds 1 --dry-run") == 0
+    assert capsys.readouterr().out.splitlines()[1].split()[:5] == ["lake", "16", "32", "1", "16"]
     assert not Path("results").exists()
