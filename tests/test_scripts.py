@@ -28,7 +28,7 @@ CASES = {
     "scripts/release/check_tabletop_gates.py": ("--variants 1 --episodes 2", "TabletopPairs", ""),
     "scripts/release/check_suite_gates.py": ("--tasks lake --seeds 1", "no trick has more", ""),
     "scripts/release/score_tuned.py": (f"--env Pendulum --method bc-tuned {SMALL} --workers 1", "bc-tuned", ""),
-    "scripts/studies/ablate_hierarchical.py": (f"--idea=sharpening {SMALL}", "change", ""),
+    "scripts/studies/ablate.py": (f"hierarchical --idea=sharpening {SMALL}", "change", ""),
     "scripts/studies/compare_guides.py": ("--on tabletop --tasks 1 --methods mtbc-tuned nearest-tuned", "median", ""),
     "scripts/studies/compare_objectives.py": ("--seeds 1 --steps 2048 --workers 1", "docs/images/objectives.png", ""),
     "scripts/studies/compare_suites.py": ("", "Spearman", ""),

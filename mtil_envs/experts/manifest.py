@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from mtil_envs.storage import NewerFormatError, check_version, write_atomically
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "assets" / "experts"
+_parsed = lru_cache(maxsize=8)(json.loads)  # a run looks up hundreds of experts in one manifest
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class ExpertFolder:
         if not self._manifest.exists():
             return {}
         try:
-            manifest = json.loads(self._manifest.read_bytes())
+            manifest = _parsed(self._manifest.read_bytes())
             check_version(self._manifest, manifest["format_version"], FORMAT_VERSION)
             if manifest["env_id"] != self.definition.id:
                 raise ValueError(f"it lists experts for {manifest['env_id']}, not for {self.definition.id}")
