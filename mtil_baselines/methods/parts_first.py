@@ -40,7 +40,7 @@ from mtil_envs.spec.seeds import stream_seed
 
 _MOST_PRETRAINING, _LEAST_FINETUNING, _MOST_FINETUNING = 6000, 200, 4000
 _MEASURED_BATCHES = 16  # on which the sources' error is measured
-_LEAST_INPUT_MAP = 0.15  # the sources' size, below which the map is dropped: on a target it would only fit noise
+_LEAST_INPUT_MAP = 0.15  # if the sources' maps are smaller, a target's is not fitted, as it would only fit noise
 
 _STEP_FACTORS = {"embedding": 1.0, "gates": 4.0, "input_map": 0.3, "output_map": 1.5}
 _SOURCE_PENALTIES = {"embedding": 0.2, "input_map": 4.5, "output_map": 1.8}
@@ -128,8 +128,6 @@ class PartsFirst(OnWindows):
             return error + penalty / np.sqrt(len(data) / len(sources))
 
         run_adam(loss, weights.values(), updates, self.learner, _with_step_factors(parts))
-        if "input_map" in parts and _size(parts["input_map"]) < _LEAST_INPUT_MAP:
-            del parts["input_map"]
         measured = [float(mean_error(weights, parts, *next(batches), data.classes)) for _ in range(_MEASURED_BATCHES)]
         return PartsPrior(
             scaling, as_arrays(weights), play, as_arrays(parts), float(np.mean(measured)), data.for_replay(rng)
@@ -167,6 +165,8 @@ class _TargetFit:
         self._sources = tensors(prior.parts, method.device)
         self._means = {name: part.mean(0) for name, part in self._sources.items()}
         self._embedding_precision = _precision(self._sources["embedding"][:, 0])
+        is_map_idle = "input_map" in self._sources and _size(self._sources["input_map"]) < _LEAST_INPUT_MAP
+        self._frozen = ["input_map"] if is_map_idle else []
         self.weights = tensors(prior.weights, method.device)
         self.parts = self._sources
         self._keep(_CANDIDATES, self._errors(self._compared_rows[: _COMPARED_STEPS // 4]))
@@ -183,7 +183,7 @@ class _TargetFit:
             return (self._errors(self._draw(size), self._rng) + self._pull() + self._penalties()).sum()
 
         learner = replace(self._method.learner, learning_rate=_PART_STEP_SIZE)
-        run_adam(loss, [], updates, learner, _with_step_factors(self.parts))
+        run_adam(loss, [], updates, learner, _with_step_factors(self._fitted_parts()))
         self._keep(1, self._errors(self._compared_rows) + self._pull() + self._penalties())
 
     def fit_weights(self, updates: int, step_size: float) -> None:
@@ -201,7 +201,12 @@ class _TargetFit:
             return new.sum() + method.replay * old
 
         learner = replace(method.learner, learning_rate=step_size, weight_decay=0)
-        run_adam(loss, self.weights.values(), updates, learner, _with_step_factors(self.parts, _PART_STEP_FACTOR))
+        run_adam(
+            loss, self.weights.values(), updates, learner, _with_step_factors(self._fitted_parts(), _PART_STEP_FACTOR)
+        )
+
+    def _fitted_parts(self) -> Tensors:
+        return {name: part for name, part in self.parts.items() if name not in self._frozen}
 
     def _keep(self, count: int, costs: Tensor) -> None:
         self.parts = {name: part[costs.argsort()[:count]] for name, part in self.parts.items()}
@@ -227,7 +232,7 @@ class _TargetFit:
         """Those on each candidate's gates and maps. A map costs less to move if the sources have moved theirs."""
         steps = self._step_count
         total = gate_share * self._method.gate_cost * _open_gates(self.parts) / np.sqrt(max(steps, _COMPARED_STEPS))
-        for name in filter(self.parts.__contains__, _TARGET_PENALTIES):
+        for name in filter(self._fitted_parts().__contains__, _TARGET_PENALTIES):
             sizes = ((self.parts[name] - self._means[name]).square().sum((1, 2)) + 1e-4).sqrt()
             total = total + _TARGET_PENALTIES[name] * sizes / (1 + _size(self._sources[name]) ** 2) / steps
         return total

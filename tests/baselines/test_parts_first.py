@@ -53,7 +53,7 @@ def waves():
 def test_the_output_map_undoes_a_wiring_that_no_source_had(waves):
     method = small(boldness=0.0)
     assert error(method, waves, lambda x: wave(x) @ TURN, 40) < 0.1
-    without_map = replace(waves, parts={"embedding": waves.parts["embedding"]})
+    without_map = replace(waves, parts={name: part for name, part in waves.parts.items() if name != "output_map"})
     assert error(method, without_map, lambda x: wave(x) @ TURN, 40) > 0.5
 
 
@@ -64,13 +64,22 @@ def test_the_weights_learn_what_no_part_can(waves):
 
 
 @pytest.mark.slow
-def test_the_input_map_is_kept_only_if_the_sources_need_it(waves):
+def test_the_input_map_is_fitted_only_if_the_sources_needed_theirs(waves):
     def turned(angle):
         return lambda x: wave(x @ (np.cos(angle) * np.eye(2) + np.sin(angle) * TURN))
 
     prior = small().pretrain([task(turned(angle), 4000 + i) for i, angle in enumerate((-0.6, -0.2, 0.2, 0.6))], 0)
-    assert "input_map" in prior.parts
-    assert "input_map" not in waves.parts
+    method = small(boldness=0.0)
+    assert error(method, prior, turned(0.4), 200) < 0.1
+    assert error(method, waves, turned(0.4), 200) > 0.2
+
+
+@pytest.mark.slow
+def test_the_prior_keeps_the_parts_with_which_it_fits_its_sources():
+    """The network can amplify a part that is nearly zero, as it does on the lake."""
+    assert (
+        small().pretrain([demonstrations("FrozenLake", variant, 2000) for variant in range(4)], 0).source_error < 0.05
+    )
 
 
 @pytest.mark.slow
