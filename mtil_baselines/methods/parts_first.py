@@ -102,7 +102,7 @@ class PartsFirst(OnWindows):
 
     adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "pull", "boldness", "largest_step", "replay")
     _usual_chunk: ClassVar[int] = 4
-    _longest_play: ClassVar[int] = 2
+    _longest_play: ClassVar[int] = 4
     _whitens: ClassVar[bool] = False  # a gate must act on one input
 
     def __post_init__(self) -> None:
