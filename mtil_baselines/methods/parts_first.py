@@ -9,7 +9,8 @@ beside replayed steps of the sources, with
     step size = boldness x sqrt(M x (the target's error^2 - the sources' error^2)).
 
 M is the target's number of steps. So the weights stay if the parts explain the target, and move far if many steps
-show that they do not.
+show that they do not. If the sources are of hardly any use, the target's inputs also get noise. Away from its few
+steps, the policy then fades to a constant action, and not to the sources' habits.
 """
 
 from collections.abc import Mapping, Sequence
@@ -49,6 +50,7 @@ _TARGET_PENALTIES = {"input_map": 20.0, "output_map": 6.0}
 _CANDIDATES, _COMPARED_STEPS = 4, 256
 _PART_UPDATES, _PART_STEP_SIZE = 120, 0.05
 _PART_STEP_FACTOR = 3.0  # beside the weights
+_USELESS_SHARE, _USELESS_FACTOR = 0.4, 4.0  # of the error of a constant action, and of the sources' error
 _GATE_LIMIT = 3.0  # a gate whose logit is beyond this hardly moves
 
 
@@ -86,6 +88,7 @@ class PartsFirst(OnWindows):
         boldness: The factor in the fine-tuning's step size. With 0, only the parts are fitted.
         largest_step: The limit on that step size.
         replay: The weight in the fine-tuning of the sources' error, where the target's has 1.
+        jitter: Where the sources are of hardly any use, the deviation of the noise on the inputs is this / sqrt(M).
     """
 
     learner: Learner = field(default=replace(SEQUENCE_LEARNER, weight_decay=0.1), kw_only=True)
@@ -99,8 +102,9 @@ class PartsFirst(OnWindows):
     boldness: float = 1.2e-3
     largest_step: float = 8e-3
     replay: float = 0.5
+    jitter: float = 1.5
 
-    adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "pull", "boldness", "largest_step", "replay")
+    adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "pull", "boldness", "largest_step", "replay", "jitter")
     _usual_chunk: ClassVar[int] = 4
     _longest_play: ClassVar[int] = 4
     _whitens: ClassVar[bool] = False  # a gate must act on one input
@@ -191,12 +195,14 @@ class _TargetFit:
         method, replay = self._method, self._prior.replay
         size = max(1, method.learner.batch_size // 2)
         replayed = replace(self._target, data=replay).batches(size, 1.0, self._rng)
+        jitter = method.jitter / np.sqrt(self._step_count) if self._sources_are_useless() else 0.0
         if "gates" in self.parts:  # the target may need an input that its nearest source did not
             usual_openings = self._sources["gates"].sigmoid().mean(0)
             self.parts["gates"].clamp_(min=usual_openings.logit()).clamp_(max=_GATE_LIMIT)
 
         def loss(update: int) -> Tensor:
-            new = self._errors(self._draw(size), self._rng) + self._penalties(min(1, 2 * update / updates))
+            rows = np.resize(self._draw(size), size) if jitter else self._draw(size)
+            new = self._errors(rows, self._rng, jitter) + self._penalties(min(1, 2 * update / updates))
             old = mean_error(self.weights, self._sources, *next(replayed), replay.classes, self._rng)
             return new.sum() + method.replay * old
 
@@ -204,6 +210,14 @@ class _TargetFit:
         run_adam(
             loss, self.weights.values(), updates, learner, _with_step_factors(self._fitted_parts(), _PART_STEP_FACTOR)
         )
+
+    def _sources_are_useless(self) -> bool:
+        """Whether the parts leave much of the error of a constant action, and far more than the sources have."""
+        if self._target.data.discrete:
+            return False
+        chunks = self._target.data.scaled(self._compared_rows, self._prior.scaling)[1]
+        constant_error = np.abs(chunks - np.median(chunks, axis=0)).mean()
+        return self.error() > max(_USELESS_SHARE * constant_error, _USELESS_FACTOR * self._prior.source_error)
 
     def _fitted_parts(self) -> Tensors:
         return {name: part for name, part in self.parts.items() if name not in self._frozen}
@@ -217,9 +231,12 @@ class _TargetFit:
             return np.arange(self._step_count)
         return self._rng.integers(self._step_count, size=size)
 
-    def _errors(self, rows: np.ndarray, noise: np.random.Generator | None = None) -> Tensor:
+    def _errors(self, rows: np.ndarray, noise: np.random.Generator | None = None, jitter: float = 0.0) -> Tensor:
         batch = self._steps.at(np.tile(rows, (len(self.parts["embedding"]), 1)))
-        return errors(outputs(self.weights, self.parts, batch.inputs, noise), batch, self._target.data.classes)
+        inputs = batch.inputs
+        if jitter:
+            inputs = inputs + inputs.new_tensor(self._rng.normal(0, jitter, inputs.shape))
+        return errors(outputs(self.weights, self.parts, inputs, noise), batch, self._target.data.classes)
 
     def _pull(self) -> Tensor:
         """Each candidate's penalty for how far its embedding lies outside the sources'."""

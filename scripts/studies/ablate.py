@@ -27,6 +27,7 @@ ABLATIONS: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
         "the input map": ("sensors", without("parts-first", "input_map")),
         "the output map": ("miswired", without("parts-first", "output_map")),
         "the pull": ("many", {"pull": 0.0}),
+        "the jitter": ("misled", {"jitter": 0.0}),
     },
     "hierarchical": {
         "the embedding": ("goals", without("hierarchical", "embedding")),

@@ -64,6 +64,15 @@ def test_the_weights_learn_what_no_part_can(waves):
 
 
 @pytest.mark.slow
+def test_the_inputs_get_noise_only_where_the_sources_are_of_no_use(waves):
+    def actions(act, jitter):
+        return small(jitter=jitter, updates=60).adapt(waves, task(act, 30), 0)(task(act, 50).observations)
+
+    assert not np.array_equal(actions(np.square, 1.5), actions(np.square, 0.0))
+    np.testing.assert_array_equal(*(actions(lambda x: wave(x) + 0.1 * x, jitter) for jitter in (1.5, 0.0)))
+
+
+@pytest.mark.slow
 def test_the_input_map_is_fitted_only_if_the_sources_needed_theirs(waves):
     def turned(angle):
         return lambda x: wave(x @ (np.cos(angle) * np.eye(2) + np.sin(angle) * TURN))
