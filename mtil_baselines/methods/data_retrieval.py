@@ -36,7 +36,7 @@ class DataRetrieval(OnChunked):
     stretch: int = 8
     matches: int = 16
     action_weight: float = 1.0
-    relabel: bool = True
+    relabel: bool = False
 
     def finetuning(self, prior: SequencePrior, target: Episodes, rng: np.random.Generator) -> Finetuning:
         return Finetuning(prior.weights, replayed=self.retrieve(prior, target, rng), relabel=self.relabel)
