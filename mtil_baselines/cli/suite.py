@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_part(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--suite", type=str.lower, choices=SUITES, default=DEFAULT_SUITE, help="default: %(default)s")
+    add("--suite", type=str.lower, choices=SUITES, default=DEFAULT_SUITE, help=f"default: {DEFAULT_SUITE}")
     add("--tasks", nargs="+", metavar="TASK", help="some of the suite's, or module:NAME (default: all)")
     add("--seeds", type=int, metavar="COUNT", help="seeds 0 to COUNT - 1 (default: the suite's number)")
     add("--split", type=str.lower, choices=SPLITS, default="test", help="tune on validation (default: test)")

@@ -16,6 +16,7 @@ from PIL import Image
 import mtil_envs
 from mtil_baselines import extras
 from mtil_baselines.benchmark.scores import TIMES
+from mtil_baselines.cli.main import _COMMANDS
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "run_mtbc.py"
 SMALL = "--env pendulum -T 1 2 -N 400 -M 100 --seeds 1 --targets 2 --episodes 3 --pretrain-updates 60 --updates 60"
@@ -187,3 +188,9 @@ def test_the_commands_take_the_suites_ids(mtil, capsys, name):
     budgets = "--pretrain-updates 5 --updates 5 --episodes 1 --seeds 1 --targets 1 --workers 1"
     assert mtil(f"run --env {name} -T 2 -N 100 -M 10 --method mtbc {budgets}") == 0
     assert np.isfinite(pd.read_csv("results/scores.csv")[["normalized_return", "l2"]]).all(axis=None)
+
+
+@pytest.mark.parametrize("command", ["", "suite export", *(module.NAME for module in _COMMANDS)])
+def test_every_command_prints_its_help(mtil, command, capsys):
+    assert mtil(f"{command} --help") == 0
+    assert capsys.readouterr().out.startswith(f"usage: mtil {command}")
