@@ -3,7 +3,9 @@
 People do one thing in several ways, and the mean of those may be no way at all. A flow draws one of them. From noise e
 and a chunk y, training makes the noisy chunk z = (1 - t) e + t y at a time t in [0, 1), and a denoiser D estimates y:
 
-    loss = |D(z, t, context) - y| / max(1 - t, 0.3).
+    loss = mean |D(z, t, context) - y| / max(1 - t, 0.3).
+
+The time is the square of a uniform draw. That favours early times, where z hides y and D must use the context.
 
 An encoder gives the context from the last few observations and an embedding of the task. The policy starts at noise,
 and follows the velocity (D - z) / (1 - t) to t = 1. For discrete actions, y holds one-hots, D their probabilities, and
@@ -26,7 +28,7 @@ from mtil_envs.spec.actions import ActionSpace
 _ENCODER_LAYERS, _DENOISER_HIDDEN_LAYERS = 4, 2
 _NOISE_DRAWS = 2  # for each sample, which share the encoder's work
 _LEAST_DIVISOR = 0.3
-_LEARNER = replace(SEQUENCE_LEARNER, learning_rate=3e-3, weight_decay=0.1, hidden=192)
+_LEARNER = replace(SEQUENCE_LEARNER, weight_decay=0.1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,13 +42,13 @@ class Flow(SequenceBaseline):
     """
 
     learner: Learner = field(default=_LEARNER, kw_only=True)
-    flow_steps: int = 10
+    flow_steps: int = 5
     temperature: float | None = None
 
     adapt_settings = (*SequenceBaseline.adapt_settings, "flow_steps", "temperature")
-    _usual_chunk = 16
+    _usual_chunk = 8
     _longest_play = 4
-    _most_pretraining = 16_000
+    _least_finetuning = 200
 
     def initial_weights(self, rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
         hidden = self.learner.hidden
@@ -57,7 +59,7 @@ class Flow(SequenceBaseline):
     def losses(self, weights: Tensors, batch: Batch, rng: np.random.Generator) -> Tensor:
         chunks = batch.chunks
         noise = chunks.new_tensor(rng.standard_normal((_NOISE_DRAWS, *chunks.shape), np.float32))
-        times = rng.random((_NOISE_DRAWS, len(chunks)), np.float32)
+        times = rng.random((_NOISE_DRAWS, len(chunks)), np.float32) ** 2
         noisy = noise.lerp(chunks, chunks.new_tensor(times[..., None]))
 
         context = sequence.through(sequence.layers_named(weights, "encoder"), batch.inputs)
@@ -66,10 +68,10 @@ class Flow(SequenceBaseline):
         estimates = sequence.through(later, torch.nn.functional.silu(sums))
         if batch.classes:
             return sequence.cross_entropies(estimates, batch).mean(0)
-        # The distance is not squared, so that small, precise motions are not drowned by the large ones.
+        # The error is not squared, so that small, precise motions are not drowned by the large ones.
         # The flow then takes the commonest way somewhat more often than the demonstrator did.
-        distances = ((estimates - chunks).square().mean(-1) + 1e-6).sqrt()
-        return (distances / chunks.new_tensor(np.maximum(1 - times, _LEAST_DIVISOR))).mean(0)
+        errors = (estimates - chunks).abs().mean(-1)
+        return (errors / chunks.new_tensor(np.maximum(1 - times, _LEAST_DIVISOR))).mean(0)
 
     def policy(
         self, weights: Weights, embedding: np.ndarray, scaling: ChunkScaling, space: ActionSpace, play: int

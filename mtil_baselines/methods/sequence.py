@@ -26,8 +26,8 @@ from mtil_envs.spec.actions import ActionSpace
 from mtil_envs.spec.seeds import stream_seed
 
 _PRETRAINING_PASSES, _LEAST_PRETRAINING = 200, 2000
-_MOST_PRETRAINING_IF_ROUGH = 4000  # where actions are not smooth
-_FINETUNING_PASSES, _LEAST_FINETUNING, _MOST_FINETUNING = 10, 400, 4000
+_MOST_PRETRAINING, _MOST_PRETRAINING_IF_ROUGH = 8000, 4000  # where actions are smooth, and where not
+_FINETUNING_PASSES, _MOST_FINETUNING = 10, 4000
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -121,7 +121,7 @@ class SequenceBaseline(OnWindows, ABC):
     replay: float = 0.5
 
     adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "step_size", "replay")
-    _most_pretraining: ClassVar[int] = 8000
+    _least_finetuning: ClassVar[int] = 400
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,7 +151,7 @@ class SequenceBaseline(OnWindows, ABC):
         """One network for all sources, and an embedding of each."""
         data = windows.Episodes.of(sources)
         scaling, play = self._scaling_and_play(data)
-        most = self._most_pretraining if play > 1 else _MOST_PRETRAINING_IF_ROUGH
+        most = _MOST_PRETRAINING if play > 1 else _MOST_PRETRAINING_IF_ROUGH
         updates = self.pretrain_updates or self._usual_pretraining(data, most)
         rng = np.random.default_rng(stream_seed("pretraining", seed))
         trainer = SequenceTrainer(self, scaling, data.classes, rng, self.device)
@@ -162,7 +162,7 @@ class SequenceBaseline(OnWindows, ABC):
         """The prior's network, fine-tuned on the target. Its policy runs in NumPy alone."""
         data = self._target_episodes(prior, target)
         wanted = _FINETUNING_PASSES * len(data) // self.learner.batch_size
-        updates = self.updates or int(np.clip(wanted, _LEAST_FINETUNING, _MOST_FINETUNING))
+        updates = self.updates or int(np.clip(wanted, self._least_finetuning, _MOST_FINETUNING))
         learner = replace(self.learner, learning_rate=self.step_size, weight_decay=0)
         rng = np.random.default_rng(stream_seed("fine-tuning", seed))
         plan = self.finetuning(prior, data, rng)

@@ -79,7 +79,7 @@ def test_a_subset_keeps_whole_episodes_with_their_tasks_until_its_limit():
 
 
 @pytest.mark.parametrize(
-    ("period", "resting_columns", "play", "chunk"), [(50, 3, 4, 16), (12, 3, 2, 16), (6, 3, 1, 1), (12, 0, 1, 1)]
+    ("period", "resting_columns", "play", "chunk"), [(50, 3, 4, 8), (12, 3, 2, 8), (6, 3, 1, 1), (12, 0, 1, 1)]
 )
 def test_in_a_slow_scene_smoother_actions_are_played_for_longer(period, resting_columns, play, chunk):
     """A wave's autocorrelation is cos(2 pi lag / period), and it must be 0.75."""
@@ -252,7 +252,7 @@ def test_the_policy_in_numpy_is_the_flow_that_torch_trained():
         sums = context + linear(torch.cat([noisy, times], 1), first)
         return sequence.through(later, torch.nn.functional.silu(sums))
 
-    expected = estimate(estimate(torch.zeros(5, 16), 0) / 2, 0.5).numpy()
+    expected = estimate(estimate(torch.zeros(5, prior.scaling.chunk), 0) / 2, 0.5).numpy()
     np.testing.assert_allclose(policy.plan(EPISODES[:, :2]), prior.scaling.chunks(inputs, expected), atol=1e-5)
 
 
