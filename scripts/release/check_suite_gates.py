@@ -32,8 +32,8 @@ BOTH = {  # a baseline that uses both kinds and suits the task; on `misled`, mat
     "known": "chunked",
     "beyond": "mtbc-shrunk-tuned",
     "miswired": "mtbc-shrunk-tuned",
-    "skills": "chunked",
-    "compose": "chunked",
+    "skills": "parts-first",
+    "compose": "parts-first",
     "noisy": "embedding-tuned",
     "unsteady": "chunked",
 }
