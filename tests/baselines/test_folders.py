@@ -73,7 +73,7 @@ def test_own_tasks_that_share_a_name_but_not_their_data_are_refused(differs_by):
 
         env_id = mtil_envs.register_family("Own", make, {"mass": (1, 2)}, horizon=9, expert=lambda o, mass: -o[2:])
         score(Mine(), folder, name=folder, tasks=SuiteTask("swing", env_id, 1, 9, 9))
-    with pytest.raises(ValueError, match=r"theirs has theirs on swing \(suite-1\) with other (settings|data) than"):
+    with pytest.raises(ValueError, match=r"theirs has theirs on swing \(suite-2\) with other (settings|data) than"):
         merged("ours", "theirs")
 
 
@@ -110,7 +110,7 @@ def test_the_suites_table_holds_every_method_of_the_folder_and_names_its_suite()
     score(Mine(), "kept", name="first")
     score(Mine(1), "kept", name="second")
     scores = pd.read_csv("kept/scores-suite.csv")
-    assert scores[["suite", "method"]].value_counts().to_dict() == {(1, "first"): 2, (1, "second"): 2}
+    assert scores[["suite", "method"]].value_counts().to_dict() == {(2, "first"): 2, (2, "second"): 2}
 
 
 SPREADSHEETS = {

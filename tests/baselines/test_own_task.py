@@ -68,7 +68,7 @@ def test_sizes_are_whole_episodes_of_the_named_variants_and_the_score_is_the_suc
     register()
     result = evaluate_suite(Walks(), tasks=TASK, seeds=1)
     assert given() == [(0, [(3, 3), (4, 3)], 5, 2), (0, [(3, 3), (4, 3)], 6, 2)]
-    assert result.scores["normalized_return"].tolist() == [0.5, 0.5]  # the start seeds are consecutive
+    assert result.scores["normalized_return"].tolist() == [0.6, 0.6]  # three of five consecutive start seeds are even
 
 
 def test_each_seed_takes_the_next_targets_and_the_rest_as_sources():
@@ -95,7 +95,7 @@ def test_one_number_may_be_a_source_of_one_id_and_a_target_of_another_also_in_an
     assert mtil("suite export data --tasks own_tasks:far --seeds 1 --workers 1") == 0
     assert len(load_demonstrations("data/far/seed-0/source-0.npz").episodes()) == 3
     back = evaluate_suite(TrainedElsewhere("data", lambda *_: Walks()), tasks="own_tasks:far", seeds=1, data="data")
-    assert back.scores["return"].tolist() == [0.5]
+    assert back.scores["return"].tolist() == [0.6]
     del sys.modules["own_tasks"]
 
 
@@ -106,10 +106,10 @@ def test_a_labs_suite_has_its_own_counts_and_its_scores_stay_apart_from_another_
     assert (result.notes, len(result.scores), set(result.scores["episodes"])) == ([], 6, {4})
     assert result.table["headline"]["Walks"] == 0.5
     evaluate_suite(Walks(), tasks=TASK, seeds=1, folder="kept")
-    assert pd.read_csv("kept/scores-suite.csv", dtype=str)["suite"].value_counts().to_dict() == {"lines": 6, "1": 2}
+    assert pd.read_csv("kept/scores-suite.csv", dtype=str)["suite"].value_counts().to_dict() == {"lines": 6, "2": 2}
     assert {name: len(each) for name, each in read_folders([Path("kept")]).tables.items()} == {
         "suite-lines": 6,
-        "suite-1": 2,
+        "suite-2": 2,
     }
     assert mtil("report kept") == 0
     assert "Suite lines" in Path("kept/report/index.html").read_text("utf-8")
