@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mtil_baselines.benchmark.protocol import SPLITS, Grid
+from mtil_baselines.benchmark.protocol import Grid
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.suites.catalog import SUITES, shipped_results
@@ -218,13 +218,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=PICTURES, metavar="TASK", help="default: all")
     parser.add_argument("--scores", choices=SUITES, help="to docs/images/suite_NAME.png")
-    parser.add_argument("--split", choices=SPLITS, default="test", help="of the scores (default: test)")
     arguments = parser.parse_args()
     if arguments.scores:
         suite = SUITES[arguments.scores]
-        board = Comparison.of(shipped_results(suite, split=arguments.split), suite.experiment).last_board()
-        ending = "" if arguments.split == "test" else "_validation"
-        save_figure(board.figure(), IMAGES / f"suite_{suite.name}{ending}.png")
+        board = Comparison.of(shipped_results(suite), suite.experiment).last_board()
+        save_figure(board.figure(), IMAGES / f"suite_{suite.name}.png")
     else:
         (IMAGES / "suite").mkdir(exist_ok=True)
         for grid in SUITE.grids(arguments.tasks, split="validation"):
