@@ -34,7 +34,7 @@ class DataRetrieval(OnChunked):
     """
 
     stretch: int = 8
-    matches: int = 16
+    matches: int = 128
     action_weight: float = 1.0
     relabel: bool = False
 

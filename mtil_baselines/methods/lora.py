@@ -26,7 +26,7 @@ from mtil_envs.spec.actions import ActionSpace
 class LoRA(OnChunked):
     """`lora`. It has the settings of `SequenceBaseline`, and `rank`, the most that a layer's change can have."""
 
-    step_size: float = 3e-3
+    step_size: float = 6e-4
     replay: float = 0.0
     rank: int = 8
 

@@ -5,7 +5,8 @@ whose observations are nearest to the present one, and attends to those. As in R
 
     w x the nearest step's chunk + (1 - w) x the network's, where w = exp(-decay x the distance to that step).
 
-In pretraining, the context is a segment of one source's episode, and the network predicts other steps of that source.
+In pretraining, the context is 32 steps of a source, and the network predicts other steps of that source. Half of the
+contexts are a segment of one episode, like a short target, and the others are drawn from all episodes, like a long one.
 
 Both papers train large causal transformers on one long sequence. Here there are two small blocks, and the present step
 alone attends: each step of the context is encoded once, by itself. The network is told which step is nearest, where
@@ -46,7 +47,7 @@ class Transformer(OnWindows):
 
     learner: Learner = field(default=_LEARNER, kw_only=True)
     pretrain_updates: int = 4000
-    neighbours: int = 16
+    neighbours: int = 64
     decay: float = 5.0
     earliness: float = 2.0
 
@@ -74,7 +75,9 @@ class Transformer(OnWindows):
 
         def loss(_: int) -> Tensor:
             tasks = rng.integers(len(sources), size=_TASKS_AT_ONCE)
-            context_inputs, context_chunks = steps(sampler.segments(_CONTEXT_STEPS, tasks))
+            short, long = np.split(tasks, 2)
+            context = np.vstack([sampler.segments(_CONTEXT_STEPS, short), sampler.steps(_CONTEXT_STEPS, long)])
+            context_inputs, context_chunks = steps(context)
             inputs, chunks = steps(sampler.steps(queries, tasks, self.earliness))
             predicted = self.predict(weights, context_inputs, context_chunks, inputs, data.classes)
             if data.discrete:
