@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 from mujoco.batch import Batch
 
-from mtil_baselines import Cache, evaluate_suite
+from mtil_baselines import Cache, Method, baseline, evaluate_suite
 from mtil_baselines.suites.suite_2 import SUITE
 from mtil_envs import Demonstrations
 from mtil_envs.families.tabletop import simulator as tabletop
@@ -25,6 +25,7 @@ from mtil_envs.spec.definition import Act
 
 MOST_RATIO, MOST_MINUTES, MOST_BYTES = 1.5, 15, 1e9
 MOST_QUICK_MINUTES = 2
+MOST_GROWTH = 5  # of a baseline's time, for ten times the sources
 
 
 class Free:
@@ -50,10 +51,10 @@ class TimedBatch(Batch):
         super().set_models(models)
 
 
-def seconds_of(**arguments: Any) -> float:
+def seconds_of(method: Method | None = None, **arguments: Any) -> float:
     start = time.process_time()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        result = evaluate_suite(Free(), suite=SUITE, **arguments)
+        result = evaluate_suite(method or Free(), suite=SUITE, **arguments)
     seconds = time.process_time() - start
     for note in result.notes:
         if not note.startswith("Partial"):
@@ -70,6 +71,17 @@ def at_count(count: int) -> tuple[float, int]:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return seconds, peak
+
+
+def with_more_sources(name: str, most_sources: int) -> bool:
+    """On one target, so that the pretraining is nearly all of the time."""
+    tasks = [replace(SUITE.task("many"), name="scaled", T=count) for count in (1, most_sources // 10, most_sources)]
+    _warm_up, few, many = (seconds_of(baseline(name), tasks=task, seeds=1, targets=1) for task in tasks)
+    is_met = many / few <= MOST_GROWTH
+    print(
+        f"{'met' if is_met else 'MISSED':<7}10 x T, to {most_sources}: time x {many / few:.2f}, at most {MOST_GROWTH}"
+    )
+    return is_met
 
 
 def quick_setting() -> bool:
@@ -114,7 +126,10 @@ if __name__ == "__main__":
     parser.add_argument("--targets", type=int, help="default: all")
     parser.add_argument("-T", type=int, default=256, help="the larger of two numbers of sources (default: 256)")
     parser.add_argument("--quick", action="store_true", help="measure the quick setting for tuning instead")
+    parser.add_argument("--baseline", metavar="NAME", help="measure how its time grows from T / 10 to T instead")
     arguments = parser.parse_args()
+    if arguments.baseline:
+        raise SystemExit(not with_more_sources(arguments.baseline, arguments.T))
     if arguments.quick:
         raise SystemExit(not quick_setting())
     raise SystemExit(not main(arguments.seeds, arguments.tasks, arguments.targets, arguments.T))

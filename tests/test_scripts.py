@@ -32,6 +32,7 @@ CASES = {
     "scripts/studies/compare_guides.py": ("--on tabletop --tasks 1 --methods mtbc-tuned nearest-tuned", "median", ""),
     "scripts/studies/compare_objectives.py": ("--seeds 1 --steps 2048 --workers 1", "docs/images/objectives.png", ""),
     "scripts/studies/compare_suites.py": ("", "Spearman", ""),
+    "scripts/studies/count_saved.py": (f"--tasks lake {SMALL}", "times M", ""),
     "scripts/studies/cross_play.py": ("", "docs/images/transfer_pendulum.png", ""),
     "scripts/studies/score_selection.py": (f"--env Pendulum --method mtbc-tuned {SMALL}", "4 chosen", ""),
     "scripts/studies/simulate_intervals.py": ("--tables 2", "correlation between blocks", ""),

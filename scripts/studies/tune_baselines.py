@@ -62,6 +62,9 @@ ON_THE_SUITE: dict[str, dict[str, tuple[float, ...]]] = {
     "adapters": {"input_pull": (0.3, 3.0, 20.0), "output_pull": (2.0, 10.0), "step_size": (0.01, 0.05)},
     "in-context": {"learning_rate": (1e-2,), "earliness": (1.0, 3.0, 5.0)},
     "hierarchical": {"dynamics": (1e-3,), "trust": (2.5,), "room": (1.0,), "reach": (1.5,), "sharpening": (8.0,)},
+    "lora": {"step_size": (3e-4, 1e-3, 3e-3), "rank": (2, 32)},
+    "data-retrieval": {"matches": (16,), "relabel": (True,)},
+    "transformer": {"neighbours": (16,), "decay": (30.0,)},
 }
 
 
