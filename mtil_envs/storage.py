@@ -100,17 +100,22 @@ class NpzFormat:
     name: str
     version: int
     migrations: Mapping[int, Callable[[Arrays], None]] = field(default_factory=dict)  # from each version to the next
+    compressed: bool = False
 
     def pack(self, arrays: Mapping[str, Any]) -> bytes:
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, format=self.name, format_version=self.version, **arrays)
+        save = np.savez_compressed if self.compressed else np.savez
+        save(buffer, allow_pickle=False, format=self.name, format_version=self.version, **arrays)
         return buffer.getvalue()
 
     def read(self, path: PathLike) -> Arrays:
-        arrays = read_arrays(path, self.name)
+        return self.checked(read_arrays(path, self.name))
+
+    def checked(self, arrays: Arrays) -> Arrays:
+        """The arrays of a file of this format, brought to its newest version."""
         if str(arrays.get("format")) != self.name:
-            raise ValueError(f"{path} is not an {self.name} file")
-        check_version(path, arrays["format_version"].tolist(), self.version)
+            raise ValueError(f"{arrays.path} is not an {self.name} file")
+        check_version(arrays.path, arrays["format_version"].tolist(), self.version)
         for version in range(int(arrays["format_version"]), self.version):
             self.migrations[version](arrays)
         return arrays

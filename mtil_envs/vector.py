@@ -12,7 +12,7 @@ from mtil_envs.registry import GYMNASIUM_1, checked_pool, lookup
 from mtil_envs.sim.batch import EnvBatch
 from mtil_envs.sim.gym_spec import PlainSpec
 from mtil_envs.sim.multitask import NOMINAL, append_params, draw_episode, space_with_params
-from mtil_envs.sim.pixels import PixelObserver, pixel_space, wants_pixels
+from mtil_envs.sim.pixels import BatchObserver, pixel_space, wants_pixels
 from mtil_envs.sim.single import check_options
 from mtil_envs.sim.view import View
 from mtil_envs.spec.family import SUCCESS_KEYS, Family, check_count
@@ -57,7 +57,7 @@ class BatchedEnv(PlainSpec, gym.vector.VectorEnv):
         self.dt = family.dt
         self._ends_on_success = family.ends_on_success
         self._batch, self._pool, self._observe_params, self._autoreset = batch, pool, observe_params, autoreset
-        self._cameras = [PixelObserver(family, pixel_view) for _ in range(size)] if pixel_view else []
+        self._pixels = BatchObserver(family, pixel_view, batch) if pixel_view else None
         self._rngs = [np.random.default_rng() for _ in range(size)]  # for variants, and the seeds that go with them
         self._ended = np.zeros(0, int)  # the slots that the next step resets
 
@@ -154,17 +154,13 @@ class BatchedEnv(PlainSpec, gym.vector.VectorEnv):
         info = self._info(rewards=np.zeros(self.num_envs))  # every slot that succeeded has been restarted
         for slot in slots:
             final_info = {key: values[slot].item() for key, values in last_info.items() if not key.startswith("_")}
-            final = {key: values[slot] for key, values in last.items()} if self._cameras else last[slot]
+            final = {key: values[slot] for key, values in last.items()} if self._pixels else last[slot]
             self._add_info(info, {FINAL_OBSERVATION: final, "final_info": final_info}, slot)
         return observations, info
 
     def _shown(self, states: np.ndarray) -> Any:
-        batch = self._batch
-        observations: Any = states
-        if self._cameras:
-            rows = [camera(batch.params[slot], batch.simulator.pose(slot)) for slot, camera in enumerate(self._cameras)]
-            observations = {key: np.stack([row[key] for row in rows]) for key in rows[0]}
-        return append_params(observations, batch.params) if self._observe_params else observations
+        observations: Any = self._pixels() if self._pixels else states
+        return append_params(observations, self._batch.params) if self._observe_params else observations
 
     def _info(self, rewards: np.ndarray) -> Info:
         info = dict.fromkeys(SUCCESS_KEYS, rewards > 0) if self._ends_on_success else {}

@@ -23,6 +23,8 @@ class Method(Protocol):
 
     Attributes:
         name: Its name in tables, in place of its class's.
+        obs_types: The kinds of observation that it takes, of "state" and "pixels". The default is ["state"]. With
+            pixels, each array of observations is a dictionary of arrays, in the demonstrations and for the policy.
         needs_sources: If False, `pretrain` gets an empty list, and the scores have T = N = 0.
         shared_pretraining: A function of (sources, seed) that the runner calls in place of `pretrain`. Methods whose
             functions have the same code and values share one call. It must return all that it learns.
@@ -48,6 +50,16 @@ def check_method(method: object) -> None:
     for name in ("pretrain", "adapt"):
         if not callable(getattr(method, name, None)):
             raise ValueError(f"a method needs `pretrain` and `adapt`, and {type(method).__name__} has no `{name}`")
+
+
+def check_obs_type(name: str, method: object, obs_type: str, task: str) -> None:
+    declared = getattr(method, "obs_types", ("state",))
+    if obs_type in ([declared] if isinstance(declared, str) else declared):
+        return
+    if obs_type == "state":
+        raise ValueError(f"{name} takes only pixels, and {task} has states")
+    advice = "" if configuration(method) else ' If it can take those, give it `obs_types = ["pixels"]`.'
+    raise ValueError(f"{name} takes only states, and {task} has dictionaries of `pixels` and `agent_pos`.{advice}")
 
 
 def _capability(method: object, name: str, default: Any) -> Any:

@@ -12,6 +12,7 @@ from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import MAX_TRANSITIONS, Unit, usual_demonstrator
 from mtil_envs.data.unsteady import UnsteadyDemonstrator
 from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.sim.view import View
 from mtil_envs.spec.family import check_count
 from mtil_envs.spec.variants import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
 
@@ -114,6 +115,7 @@ class Grid:
     unit: Unit = "steps"
     task: str | None = None  # its name, if it is scored as a task of a suite
     of_suite: bool = False  # it is a task of one of our suites, whose data has shipped checksums
+    view: View | None = None  # if a method gets pixels in place of states
 
     @property
     def name(self) -> str:
@@ -127,6 +129,8 @@ class Grid:
             row["unit"] = self.unit
         if isinstance(self.demonstrator, UnsteadyDemonstrator):
             row["demonstrator"] = "unsteady"
+        if self.view:
+            row |= {"image_size": self.view.width, "camera_name": self.view.camera_name}
         if self.targets_per_seed < len(self.target_pool):
             row["targets_per_seed"] = self.targets_per_seed
         return row
@@ -154,6 +158,8 @@ class Grid:
         """Itself, or a ValueError that names what is out of range."""
         families = lookup(self.source_env_id).family, lookup(self.env_id).family
         for family, variants in zip(families, (self.source_pool, self.target_pool), strict=True):
+            if self.view:
+                self.view.check(family)
             for variant in (variant for variant in variants if not family.has_variant(variant)):
                 raise ValueError(f"{family.name} has no variant {variant}: name the sources and targets that it has")
         _check_range("targets_per_seed", [self.targets_per_seed], len(self.target_pool), "the number of targets")

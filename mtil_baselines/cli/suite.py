@@ -15,7 +15,7 @@ from mtil_baselines.methods.catalog import BASELINES
 from mtil_baselines.planning import SuitePart, suite_request
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.runner.backends import Processes
-from mtil_baselines.runner.export import write_export
+from mtil_baselines.runner.export import AnyMethod, write_export
 from mtil_baselines.suites.catalog import DEFAULT_SUITE, SUITES, find_suite, shipped_results, unexpected_data
 from mtil_baselines.suites.suite import Suite
 
@@ -59,8 +59,7 @@ def execute(arguments: argparse.Namespace) -> None:
         return
     grids = suite.grids(*part)
     if "export" in arguments:
-        # What any method with sources is given.
-        request = suite_request(suite, grids, {}, ["pooled"], False, arguments.experts, None)
+        request = suite_request(suite, grids, {"export": AnyMethod()}, [], False, arguments.experts, None)
         checksums = write_export(request, arguments.export, Processes(arguments.workers))
         if len(others := unexpected_data(suite, pd.DataFrame(checksums))):
             print(f"Other data than the suite's on {', '.join(others['task'].unique())}.")

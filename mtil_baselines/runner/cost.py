@@ -77,7 +77,8 @@ class _Probe:
     def __init__(self, plan: Plan, grid: Grid) -> None:
         definition, target = lookup(grid.env_id), grid.target_pool[0]
         expert = plan.find_expert(definition, target)
-        seconds, data = _seconds(partial(collect, definition, target, expert, grid.episodes, 0, unit="episodes"))
+        collecting = partial(collect, definition, target, expert, grid.episodes, 0, unit="episodes", view=grid.view)
+        seconds, data = _seconds(collecting)
         self.episode = seconds / grid.episodes
         self.episode_steps = len(data) / grid.episodes
         self._data: Demonstrations = work.visible(data.first(min(len(data), definition.dataset_size)))

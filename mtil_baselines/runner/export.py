@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from mtil_baselines.benchmark.protocol import Grid
 from mtil_baselines.benchmark.scores import suite_of
@@ -25,6 +25,18 @@ from mtil_envs.storage import PathLike, check_version, require_writable, write_a
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+
+
+class AnyMethod:
+    """Stands for any method with sources in the request for an export. It is never run."""
+
+    obs_types = ("state", "pixels")
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> NoReturn:
+        raise NotImplementedError
+
+    def adapt(self, prior: None, target: Demonstrations, seed: int) -> NoReturn:
+        raise NotImplementedError
 
 
 def write_export(request: Request, out: Path, backend: Backend) -> list[dict[str, Any]]:
@@ -130,6 +142,8 @@ class TrainedElsewhere:
     export: PathLike
     load: Callable[[str, int, int], Act]
     name: str = "trained elsewhere"
+
+    obs_types = ("state", "pixels")
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> str:
         """The sources' checksum."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mtil_baselines import extras
-from mtil_baselines.benchmark.method import Method, device, needs_sources, settings, shared_pretraining
+from mtil_baselines.benchmark.method import Method, check_obs_type, device, needs_sources, settings, shared_pretraining
 from mtil_baselines.benchmark.protocol import MAIN, Cell, Grid
 from mtil_baselines.benchmark.reference import shipped_cells
 from mtil_baselines.runner import work
@@ -117,6 +117,7 @@ class Plan:
             if baseline and (shipped := shipped_cells(its_grid, request.experiment, baseline, entry.method)):
                 self.shipped += [[grid.name, name, *astuple(cell), row, None] for cell, row in shipped.items()]
             elif not entry.only_if_shipped:
+                check_obs_type(name, entry.method, "pixels" if grid.view else "state", grid.name)
                 self.require_extra(name)
                 to_run[its_grid].append(name)
         for its_grid, names in to_run.items():
@@ -220,7 +221,15 @@ class _GridPlanner:
     def _data_identity(self, role: Role, variants: Sequence[int], seed: int) -> list[Any]:
         experts = [(variant, self._expert(role, variant).checksum) for variant in variants]
         files = [self._given[self._grid.name, seed, role, each][1] for each in variants] if self._given else None
-        return [self._definitions[role].id, experts, self._grid.demonstrator, self._grid.unit, seed, files]
+        return [
+            self._definitions[role].id,
+            experts,
+            self._grid.demonstrator,
+            self._grid.unit,
+            self._grid.view,
+            seed,
+            files,
+        ]
 
     def _data(self, role: Role, variant: int, seed: int, size: int, stride: int = 1) -> Need:
         """One job makes the largest set that the grid needs. The others are prefixes of it."""
@@ -234,7 +243,7 @@ class _GridPlanner:
             function = partial(load_demonstrations, self._given[grid.name, seed, role, variant][0])
         else:
             made_by = definition, variant, self._expert(role, variant), grid.demonstrator
-            function = partial(work.data_set, *made_by, largest, seed, stride, grid.unit)
+            function = partial(work.data_set, *made_by, largest, seed, stride, grid.unit, grid.view)
         label = f"{definition.name}: data of variant {variant}, seed {seed}"
         job = Job("data", key, label, function, local=bool(self._given), reusable=True)
         return Need(self._once(job), size, grid.unit)
@@ -272,7 +281,7 @@ class _GridPlanner:
             "scores",
             self._key("score", prior.key, code.identity, data, episodes, measure is None),
             f"{self._setting(name, cell)}, M = {cell.target_size}: target {target}, seed {cell.seed}",
-            partial(work.score, self._definition, target, seed, episodes, measure, snapshot),
+            partial(work.score, self._definition, target, seed, episodes, self._grid.view, measure, snapshot),
             (
                 Need(prior),
                 self._data("target", target, cell.seed, cell.target_size, cell.stride),

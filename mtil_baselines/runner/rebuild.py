@@ -77,7 +77,7 @@ class Rebuilder:
             video.checked_episode(episode, grid.episodes)
         seeds = start_seeds(definition, target)[: grid.episodes]
         with self.policy(score) as policy:
-            actions, returns = video.episode_actions(definition, target, policy, seeds)
+            actions, returns = video.episode_actions(definition, target, policy, seeds, grid.view)
         episode = int(np.argmin(returns) if episode is None else episode)
         expert = self._plan.find_expert(definition, target)
         drawn = video.draw_beside_expert(

@@ -19,7 +19,9 @@ from mtil_envs.data.demos import Demonstrations, Unit, collect
 from mtil_envs.experts.expert import Expert
 from mtil_envs.experts.network import Network
 from mtil_envs.sim.rollout import play_episodes, start_seeds
+from mtil_envs.sim.view import View
 from mtil_envs.spec.definition import Act, Definition
+from mtil_envs.spec.observations import arrays_of
 from mtil_envs.spec.seeds import stream_seed
 
 
@@ -48,8 +50,8 @@ def visible(data: Demonstrations) -> Demonstrations:
 def checksum(data: Sequence[Demonstrations], earlier: str = "") -> str:
     digest = hashlib.sha256(earlier.encode())
     for task in data:
-        digest.update(task.observations.tobytes())
-        digest.update(task.actions.tobytes())
+        for array in (*arrays_of(task.observations), task.actions):
+            digest.update(array.tobytes())
     return f"sha256:{digest.hexdigest()[:16]}"
 
 
@@ -62,9 +64,10 @@ def data_set(
     seed: int,
     stride: int,
     unit: Unit = "steps",
+    view: View | None = None,
 ) -> Demonstrations:
     """Every `stride`th step of the expert's episodes, from a random first one in each."""
-    data = collect(definition, variant, expert, size * stride, seed, demonstrator, unit)
+    data = collect(definition, variant, expert, size * stride, seed, demonstrator, unit, view)
     if stride == 1:
         return data
     assert data.episode_seeds is not None
@@ -140,6 +143,7 @@ def score(
     target: int,
     seed: int,
     episodes: int,
+    view: View | None,
     measure: Callable[..., dict[str, float]] | None,
     snapshot: Snapshot | None,
     pretrained: tuple[Any, Provenance],
@@ -150,7 +154,7 @@ def score(
     learnt, provenance = pretrained
     start = _processor_seconds()
     with adapted(snapshot, learnt, data, seed) as policy:
-        returns, lengths = _returns_and_lengths(policy, definition, target, episodes)
+        returns, lengths = _returns_and_lengths(policy, definition, target, episodes, view)
         seconds = _seconds_since(start)
     with measured.copy() as expert:
         return {
@@ -165,9 +169,11 @@ def score(
         }
 
 
-def _returns_and_lengths(policy: Act, definition: Definition, target: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _returns_and_lengths(
+    policy: Act, definition: Definition, target: int, count: int, view: View | None
+) -> tuple[np.ndarray, np.ndarray]:
     returns, lengths = np.zeros(count), np.zeros(count, int)
-    for group, step in play_episodes(definition, target, policy, start_seeds(definition, target)[:count]):
+    for group, step in play_episodes(definition, target, policy, start_seeds(definition, target)[:count], view):
         returns[group] += step.rewards
         lengths[group] += step.running
     if not np.isfinite(returns).all():

@@ -16,6 +16,8 @@ from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import Unit
 from mtil_envs.data.unsteady import UnsteadyDemonstrator
 from mtil_envs.registry import lookup
+from mtil_envs.sim.pixels import DEFAULT_SIDE, wants_pixels
+from mtil_envs.sim.view import View
 from mtil_envs.spec.family import check_count
 from mtil_envs.user_code import import_module
 
@@ -54,6 +56,9 @@ class SuiteTask:
         episodes: Of one score. The default is the suite's number.
         demonstrator: "unsteady" for the tabletop's demonstrator that pauses, takes detours and trembles.
         group: The name of the suite's group that it belongs to. Tables show each group's mean.
+        obs_type: "pixels" gives a method images and `agent_pos` in place of the states, on a MuJoCo id.
+        image_size: The width and the height of those images.
+        camera_name: The camera that takes them. The default is the id's first.
     """
 
     name: str
@@ -73,6 +78,9 @@ class SuiteTask:
     episodes: int | None = None
     demonstrator: Literal["unsteady"] | None = None
     group: str | None = None
+    obs_type: Literal["state", "pixels"] = "state"
+    image_size: int = DEFAULT_SIDE
+    camera_name: str | None = None
 
     def __post_init__(self) -> None:
         _check_column_name("task", self.name)
@@ -80,7 +88,8 @@ class SuiteTask:
             _check_column_name("group", self.group)
         if self.demonstrator not in (None, "unsteady"):
             raise ValueError(f'demonstrator must be "unsteady" or None, got {self.demonstrator!r}')
-        for name in "TNM":
+        wants_pixels(self.obs_type)  # refuses any other
+        for name in ("T", "N", "M", "image_size"):
             object.__setattr__(self, name, check_count(name, getattr(self, name), minimum=1))
         if not (isinstance(self.noise, numbers.Real) and 0 <= self.noise < math.inf):
             raise ValueError(f"noise must be a finite number >= 0, got {self.noise!r}")
@@ -241,6 +250,7 @@ class Suite:
             unit=task.unit,
             task=task.name,
             of_suite=task in self.tasks,
+            view=View(task.image_size, task.image_size, task.camera_name) if wants_pixels(task.obs_type) else None,
         ).checked()
 
 

@@ -3,40 +3,19 @@
 It never changes.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count, cycle, islice
 from typing import Any
 
 from mtil_baselines.suites import suite_1
 from mtil_baselines.suites.suite import Suite, SuiteTask
-from mtil_envs.families.tabletop.skills import SKILLS
+from mtil_baselines.suites.tabletop import SKILL_NAMES, distinct, new_variants
 from mtil_envs.families.tabletop.variants import SKILLS_IN_VARIANTS
 from mtil_envs.registry import lookup
 from mtil_envs.spec.variants import FRESH_DERIVED_VARIANTS, FRESH_TRAINED_VARIANTS
 
 _SEEDS, _TARGETS_PER_SEED = 5, 16
 _TEST_TARGETS = _SEEDS * _TARGETS_PER_SEED
-_SKILL_NAMES = [skill.name for skill in SKILLS[:SKILLS_IN_VARIANTS]]
-
-
-def _distinct(variants: Iterable[int]) -> list[int]:
-    """Many of the tabletop's variants have the same parameters. This keeps the first of each kind."""
-    first_with: dict[tuple[float, ...], int] = {}
-    for variant in variants:
-        first_with.setdefault(tuple(lookup("Tabletop").family.params(variant).values()), variant)
-    return list(first_with.values())
-
-
-def _new_variants(env_id: str, skills: Sequence[str], number: int, first: int, unlike: Sequence[int]) -> list[int]:
-    """Variants from `first` on that have the skills in turn, and whose parameters are those of none in `unlike`."""
-    params = lookup(env_id).family.params
-    taken = [params(variant) for variant in unlike]
-    numbers = count(first)
-    return [
-        next(k for k in numbers if _SKILL_NAMES[k % SKILLS_IN_VARIANTS] == skill and params(k) not in taken)
-        for skill in islice(cycle(skills), number)
-    ]
 
 
 def _on_the_tabletop(
@@ -47,26 +26,24 @@ def _on_the_tabletop(
     The test targets are numbered from `first` on.
     """
     used = sources if env_id == "Tabletop" else []
-    validation = _new_variants(env_id, validation_skills, len(validation_skills), 100, used)
-    test = _new_variants(env_id, test_skills, _TEST_TARGETS, first, [*used, *validation])
+    validation = new_variants(env_id, validation_skills, len(validation_skills), 100, used)
+    test = new_variants(env_id, test_skills, _TEST_TARGETS, first, [*used, *validation])
     variants = {"sources": sources, "validation_targets": validation, "targets": test}
     sizes = {"T": len(sources), "N": 50, "unit": "episodes", "episodes": 10}
     return {"env_id": env_id, "source_env_id": "Tabletop", **variants, **sizes}
 
 
-_EVERY_SKILL = _distinct(range(4 * SKILLS_IN_VARIANTS))
+_EVERY_SKILL = distinct(range(4 * SKILLS_IN_VARIANTS))
 _SKILLS_WITH_MANY_ARGUMENTS = ["reach", "lift", "hold", "place", "stack", "beside", "carry", "push"]
 _KNOWN = _on_the_tabletop(_EVERY_SKILL, "Tabletop", _SKILLS_WITH_MANY_ARGUMENTS, _SKILLS_WITH_MANY_ARGUMENTS, 1000)
 
 _UNSEEN_WITH_ARGUMENTS = ["hold", "stack", "beside", "between", "push", "flip"]
 _UNSEEN = [*_UNSEEN_WITH_ARGUMENTS, "close", "topple"]
-_OTHER_SKILLS = _distinct(
-    k for k in range(8 * SKILLS_IN_VARIANTS) if _SKILL_NAMES[k % SKILLS_IN_VARIANTS] not in _UNSEEN
-)
+_OTHER_SKILLS = distinct(k for k in range(8 * SKILLS_IN_VARIANTS) if SKILL_NAMES[k % SKILLS_IN_VARIANTS] not in _UNSEEN)
 _NEW_SKILLS = _on_the_tabletop(
     _OTHER_SKILLS, "Tabletop", [*_UNSEEN_WITH_ARGUMENTS, "topple"], [*_UNSEEN_WITH_ARGUMENTS, "close"], 3000
 )
-_PAIRS = _on_the_tabletop(_EVERY_SKILL, "TabletopPairs", _SKILL_NAMES[::2], _SKILL_NAMES, 1000)
+_PAIRS = _on_the_tabletop(_EVERY_SKILL, "TabletopPairs", SKILL_NAMES[::2], SKILL_NAMES, 1000)
 
 _OLD = suite_1.SUITE.task
 _GROUPS = {

@@ -2,12 +2,13 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -18,20 +19,26 @@ from mtil_envs.experts.expert import Expert, find_expert
 from mtil_envs.experts.manifest import label
 from mtil_envs.registry import lookup
 from mtil_envs.sim.batch import EnvBatch
+from mtil_envs.sim.pixels import BatchObserver, pixel_space, pixel_space_of
 from mtil_envs.sim.rollout import play
+from mtil_envs.sim.view import View
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import check_count
+from mtil_envs.spec.observations import map_arrays
 from mtil_envs.spec.recipe import Training
 from mtil_envs.spec.seeds import Purpose, episode_seeds
-from mtil_envs.storage import NpzFormat, PathLike, write_atomically
+from mtil_envs.storage import NpzFormat, PathLike, read_arrays, write_atomically
 
 FORMAT = NpzFormat("mtil demonstrations", version=1)
+PIXEL_FORMAT = NpzFormat("mtil pixel demonstrations", version=1, compressed=True)
 MAX_TRANSITIONS = 2_000_000
 _EPISODES_AT_ONCE = 64
 _ATTEMPTS = 20  # an expert that has failed in so many episodes, and never succeeded, is given up
-_REQUIRED = ("observations", "actions", "episode_ends", "final_observations")
+_OBSERVED = ("observations", "final_observations")
+_REQUIRED = ("actions", "episode_ends")
 _OPTIONAL = ("rewards", "episode_seeds")
+_PIXEL_KEYS = ("agent_pos", "pixels")
 
 Unit = Literal["steps", "episodes"]
 
@@ -41,7 +48,8 @@ class Demonstrations:
     """Episodes laid end to end: raw observations, each with the action taken at it. `len` counts the steps.
 
     Attributes:
-        observations: A float32 row for each step.
+        observations: A float32 row for each step. In the pixel suite it is a dictionary of two arrays with a row for
+            each step: `pixels`, the `uint8` images, and `agent_pos`.
         actions: A row for each step, or an integer if they are discrete.
         episode_ends: One past each episode's last step. The last episode may be cut short.
         final_observations: What followed each episode's last step.
@@ -51,17 +59,17 @@ class Demonstrations:
         episode_seeds: `env.reset(seed=...)` starts each episode again. A method is given None.
     """
 
-    observations: np.ndarray
+    observations: Any
     actions: np.ndarray
     episode_ends: np.ndarray
-    final_observations: np.ndarray
-    observation_space: spaces.Box
+    final_observations: Any
+    observation_space: Any
     action_space: ActionSpace
     rewards: np.ndarray | None = None
     episode_seeds: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return len(self.observations)
+        return len(self.actions)
 
     def episodes(self) -> list[slice]:
         """Each episode's rows."""
@@ -73,15 +81,19 @@ class Demonstrations:
         if check_count("n", n, minimum=1) > len(self):
             raise ValueError(f"cannot take {n} of {len(self)} transitions")
         episodes = int(np.searchsorted(self.episode_ends, n)) + 1
-        finals = self.final_observations[:episodes].copy()
-        if n < self.episode_ends[episodes - 1]:
-            finals[-1] = self.observations[n]
+
+        def first_finals(finals: np.ndarray, observations: np.ndarray) -> np.ndarray:
+            kept = finals[:episodes].copy()
+            if n < self.episode_ends[episodes - 1]:
+                kept[-1] = observations[n]
+            return kept
+
         return replace(
             self,
-            observations=self.observations[:n].copy(),
+            observations=map_arrays(lambda array: array[:n].copy(), self.observations),
             actions=self.actions[:n].copy(),
             episode_ends=np.minimum(self.episode_ends[:episodes], n),
-            final_observations=finals,
+            final_observations=map_arrays(first_finals, self.final_observations, self.observations),
             rewards=None if self.rewards is None else self.rewards[:n].copy(),
             episode_seeds=None if self.episode_seeds is None else self.episode_seeds[:episodes].copy(),
         )
@@ -95,8 +107,14 @@ class Demonstrations:
     def save(self, path: PathLike) -> None:
         """Write an `.npz` that `load_demonstrations` reads. After an OSError, an earlier file there is whole."""
         arrays = {name: getattr(self, name) for name in _REQUIRED + _OPTIONAL if getattr(self, name) is not None}
-        arrays |= {"observation_low": self.observation_space.low, "observation_high": self.observation_space.high}
-        write_atomically(Path(path), FORMAT.pack(arrays | action_space_arrays(self.action_space)))
+        arrays |= action_space_arrays(self.action_space)
+        if isinstance(self.observations, Mapping):
+            observed = {f"{name}/{key}": getattr(self, name)[key] for name in _OBSERVED for key in _PIXEL_KEYS}
+            write_atomically(Path(path), PIXEL_FORMAT.pack(arrays | observed))
+        else:
+            observed = {name: getattr(self, name) for name in _OBSERVED}
+            bounds = {"observation_low": self.observation_space.low, "observation_high": self.observation_space.high}
+            write_atomically(Path(path), FORMAT.pack(arrays | observed | bounds))
 
 
 def load_demonstrations(path: PathLike) -> Demonstrations:
@@ -105,10 +123,20 @@ def load_demonstrations(path: PathLike) -> Demonstrations:
     Raises:
         ValueError: For another kind of file, a damaged one, or one of a newer format.
     """
-    arrays = FORMAT.read(path)
+    arrays = read_arrays(path, FORMAT.name)
+    observed: dict[str, Any]
+    if str(arrays.get("format")) == PIXEL_FORMAT.name:
+        PIXEL_FORMAT.checked(arrays)
+        observed = {name: {key: arrays[f"{name}/{key}"] for key in _PIXEL_KEYS} for name in _OBSERVED}
+        space: Any = pixel_space_of(*(observed["observations"][key].shape[1:] for key in _PIXEL_KEYS))
+    else:
+        FORMAT.checked(arrays)
+        observed = {name: arrays[name] for name in _OBSERVED}
+        space = spaces.Box(arrays["observation_low"], arrays["observation_high"], dtype=np.float32)
     return Demonstrations(
+        **observed,
         **{name: arrays[name] for name in _REQUIRED},
-        observation_space=spaces.Box(arrays["observation_low"], arrays["observation_high"], dtype=np.float32),
+        observation_space=space,
         action_space=read_action_space(arrays),
         rewards=arrays.get("rewards"),
         episode_seeds=arrays.get("episode_seeds"),
@@ -182,10 +210,9 @@ def _named_demonstrator(definition: Definition, name: str | None) -> Demonstrato
 
 class _Episode(NamedTuple):
     seed: int
-    observations: np.ndarray
+    observations: Any  # one more than there are actions
     actions: np.ndarray
     rewards: np.ndarray
-    final_observation: np.ndarray
 
 
 def collect(
@@ -196,8 +223,12 @@ def collect(
     seed: int,
     demonstrator: Demonstrator | None = None,
     unit: Unit = "steps",
+    view: View | None = None,
 ) -> Demonstrations:
-    """The first n steps or episodes. Each episode depends on its own seed alone, however many run side by side."""
+    """The first n steps or episodes. Each episode depends on its own seed alone, however many run side by side.
+
+    With a `view`, pixels are recorded in place of the states on which the expert acts.
+    """
     family = definition.family
     kept: list[_Episode] = []
     attempts = collected = 0
@@ -220,18 +251,20 @@ def collect(
             count = next_group_size()
             seeds = episode_seeds(Purpose.DEMONSTRATION, count, family.name, variant, seed, skip=attempts)
             batch.set_variants([variant] * count)
-            for episode in _play_episodes(batch, expert, demonstrator, seeds, most_steps):
+            observer = BatchObserver(family, view, batch) if view else None
+            for episode in _play_episodes(batch, expert, demonstrator, seeds, most_steps, observer):
                 if episode.rewards[-1] > 0 or not family.ends_on_success:
                     kept.append(episode)
                     collected += len(episode.rewards) if unit == "steps" else 1
             attempts += count
 
+    observed = [episode.observations for episode in kept]
     data = Demonstrations(
-        observations=np.concatenate([episode.observations for episode in kept]),
+        observations=map_arrays(lambda *episodes: np.concatenate([each[:-1] for each in episodes]), *observed),
         actions=np.concatenate([episode.actions for episode in kept]).astype(definition.action_space.dtype),
         episode_ends=np.cumsum([len(episode.rewards) for episode in kept]),
-        final_observations=np.array([episode.final_observation for episode in kept]),
-        observation_space=copy.deepcopy(family.observation_space),
+        final_observations=map_arrays(lambda *episodes: np.array([each[-1] for each in episodes]), *observed),
+        observation_space=pixel_space(family, view) if view else copy.deepcopy(family.observation_space),
         action_space=copy.deepcopy(definition.action_space),
         rewards=np.concatenate([episode.rewards for episode in kept]),
         episode_seeds=np.array([episode.seed for episode in kept]),
@@ -240,18 +273,27 @@ def collect(
 
 
 def _play_episodes(
-    batch: EnvBatch, expert: Expert, demonstrator: Demonstrator | None, seeds: list[int], most_steps: int | None
+    batch: EnvBatch,
+    expert: Expert,
+    demonstrator: Demonstrator | None,
+    seeds: list[int],
+    most_steps: int | None,
+    observer: BatchObserver | None,
 ) -> Iterator[_Episode]:
-    if demonstrator:
-        playing = play(batch, demonstrator.acting(expert, seeds), seeds, demonstrator.disturbing(seeds))
-    else:
-        playing = play(batch, expert, seeds)
+    act = demonstrator.acting(expert, seeds) if demonstrator else expert
+    observed: list[Any] = []
+
+    def record_and_act(states: np.ndarray) -> np.ndarray:
+        observed.append(observer() if observer else states)
+        return act(states)
+
+    playing = play(batch, record_and_act, seeds, demonstrator.disturbing(seeds) if demonstrator else None)
     steps = list(islice(playing, most_steps))
-    observations = np.stack([step.observations for step in steps], axis=1)
+    observed.append(observer() if observer else steps[-1].next_observations)
+    observations = map_arrays(lambda *arrays: np.stack(arrays, axis=1), *observed)
     actions = np.stack([step.actions for step in steps], axis=1)
     rewards = np.stack([step.rewards for step in steps], axis=1)
     lengths = np.sum([step.running for step in steps], axis=0)
     for slot, (seed, length) in enumerate(zip(seeds, lengths, strict=True)):
-        final_observation = steps[length - 1].next_observations[slot]
-        rows = (slot, slice(length))
-        yield _Episode(seed, observations[rows], actions[rows], rewards[rows], final_observation)
+        its_observations = map_arrays(itemgetter((slot, slice(length + 1))), observations)
+        yield _Episode(seed, its_observations, actions[slot, :length], rewards[slot, :length])

@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw
 from mtil_envs.experts.expert import Expert, find_expert
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import play_episodes, start_seeds
+from mtil_envs.sim.view import View
 from mtil_envs.spec.definition import Act, Definition
 from mtil_envs.spec.family import check_count
 from mtil_envs.storage import PathLike, require_writable, write_atomically
@@ -113,12 +114,12 @@ def _check_actions(policy: Act, definition: Definition) -> None:
 
 
 def episode_actions(
-    definition: Definition, variant: int | None, policy: Act, seeds: Sequence[int]
+    definition: Definition, variant: int | None, policy: Act, seeds: Sequence[int], view: View | None = None
 ) -> tuple[list[list[np.ndarray]], np.ndarray]:
     """The actions and the return of each episode, played side by side as for a score."""
     actions: list[list[np.ndarray]] = [[] for _ in seeds]
     returns = np.zeros(len(seeds))
-    for group, step in play_episodes(definition, variant, policy, seeds):
+    for group, step in play_episodes(definition, variant, policy, seeds, view):
         returns[group] += step.rewards
         taken = np.asarray(step.actions).copy()  # a policy may write its next ones into the same array
         for row in np.flatnonzero(step.running):

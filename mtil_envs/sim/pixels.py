@@ -7,13 +7,14 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
+from mtil_envs.sim.batch import EnvBatch
 from mtil_envs.sim.view import View, arrange, plain_model
 from mtil_envs.spec.family import Family
 from mtil_envs.spec.simulator import Params, Pose
 
 DEFAULT_SIDE = 64
 _SKY = (0.55, 0.65, 0.78)
-_TO_LIGHT = np.array([-0.36, -0.48, 0.8])  # a unit vector, which lights a box's three visible faces unequally
+_TO_LIGHT = np.array([-0.36, -0.48, 0.8])  # where a model has no directional light. It shades each face differently
 _SHADES = 32  # from facing away from the light to facing it
 TONES = 2 * _SHADES  # of a geom's colour: each shade on a light and on a dark tile
 _DARKEST = 0.15  # share of a colour that is left on a face that looks away from the light
@@ -42,6 +43,8 @@ class RayCaster:
         colours = model.geom_rgba[:, None, :3] * brightness
         sky = np.broadcast_to(_SKY, colours[:1].shape)
         self._palette = np.rint(255 * np.concatenate([colours, sky])).astype(np.uint8).reshape(-1, 3)
+        directions = model.light_dir[model.light_type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL]
+        self._to_light = -directions[0] if len(directions) else _TO_LIGHT
         self._is_floor = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
 
         # A picture is painted over a background. That is the sky, and for a fixed camera also the world's own geoms.
@@ -94,7 +97,7 @@ class RayCaster:
         hits = np.flatnonzero((self._geoms >= 0) & (self._distances < self._background_distances))
         geoms, distances = self._geoms[hits], self._distances[hits]
         x, y, z = self._normals.take(hits, axis=0).T
-        facing_light = x * _TO_LIGHT[0] + y * _TO_LIGHT[1] + z * _TO_LIGHT[2]
+        facing_light = x * self._to_light[0] + y * self._to_light[1] + z * self._to_light[2]
         shades = ((facing_light + 1) * ((_SHADES - 1) / 2) + 0.5).astype(np.int32)
         origin, rays = self._data.cam_xpos[self._camera], self._rays.take(hits, axis=0)
         column, row = (np.floor((origin[axis] + distances * rays[:, axis]) / _TILE) for axis in (0, 1))
@@ -111,9 +114,12 @@ def _driven_joints(model: mujoco.MjModel) -> np.ndarray:
 
 def pixel_space(family: Family, view: View) -> spaces.Dict:
     shape = (view.height or DEFAULT_SIDE, view.width or DEFAULT_SIDE, 3)
-    joints = _driven_joints(plain_model(family))
-    agent_pos = spaces.Box(-mujoco.mjMAXVAL, mujoco.mjMAXVAL, joints.shape, np.float32)
-    return spaces.Dict({"agent_pos": agent_pos, "pixels": spaces.Box(0, 255, shape, np.uint8)})
+    return pixel_space_of(_driven_joints(plain_model(family)).shape, shape)
+
+
+def pixel_space_of(joint_shape: tuple[int, ...], image_shape: tuple[int, ...]) -> spaces.Dict:
+    agent_pos = spaces.Box(-mujoco.mjMAXVAL, mujoco.mjMAXVAL, joint_shape, np.float32)
+    return spaces.Dict({"agent_pos": agent_pos, "pixels": spaces.Box(0, 255, image_shape, np.uint8)})
 
 
 class PixelObserver:
@@ -130,8 +136,24 @@ class PixelObserver:
             width, height = view.width or DEFAULT_SIDE, view.height or DEFAULT_SIDE
             self._caster = RayCaster(model, width, height, view.camera_index(model))
             self._joints = _driven_joints(model)
-            self._params = params
-        return {"agent_pos": pose.qpos[self._joints].astype(np.float32), "pixels": self._caster.draw(pose)}
+            self._params, self._drawn = params, b""
+        # A slot whose episode has ended stands still while the others go on.
+        if (key := b"".join(part.tobytes() for part in pose if part is not None)) != self._drawn:
+            self._image, self._drawn = self._caster.draw(pose), key
+        return {"agent_pos": pose.qpos[self._joints].astype(np.float32), "pixels": self._image.copy()}
+
+
+class BatchObserver:
+    """Draws every slot of a batch, as a dictionary of arrays with a row for each."""
+
+    def __init__(self, family: Family, view: View, batch: EnvBatch) -> None:
+        self._batch = batch
+        self._observers = [PixelObserver(family, view) for _ in batch.variants]
+
+    def __call__(self) -> dict[str, np.ndarray]:
+        batch = self._batch
+        rows = [self._observers[slot](params, batch.simulator.pose(slot)) for slot, params in enumerate(batch.params)]
+        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 def wants_pixels(obs_type: str) -> bool:

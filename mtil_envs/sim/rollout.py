@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from mtil_envs.sim.batch import EnvBatch
+from mtil_envs.sim.pixels import BatchObserver
+from mtil_envs.sim.view import View
 from mtil_envs.spec.definition import Act, Definition
 from mtil_envs.spec.seeds import Purpose, episode_seeds, stream_seed
 
@@ -42,12 +44,12 @@ def episode_returns(definition: Definition, variant: Variants, policy: Act, seed
 
 
 def play_episodes(
-    definition: Definition, variant: Variants, policy: Act, seeds: Sequence[int]
+    definition: Definition, variant: Variants, policy: Act, seeds: Sequence[int], view: View | None = None
 ) -> Iterator[tuple[slice, Step]]:
     """The steps of one episode for each seed, each with the slice of the seeds that its rows belong to.
 
     They run side by side, or in groups if the family limits its slots. A policy that has `start_episodes` is told the
-    size of each group before its first step.
+    size of each group before its first step. With a `view`, the policy gets pixels in place of the states.
     """
 
     def act(observations: np.ndarray) -> np.ndarray:
@@ -59,7 +61,7 @@ def play_episodes(
             policy.start_episodes(len(group_seeds))
         return act
 
-    return _play_groups(definition, variant, start, seeds)
+    return _play_groups(definition, variant, start, seeds, view)
 
 
 def random_returns(definition: Definition, variant: int | None, seeds: Sequence[int]) -> np.ndarray:
@@ -87,7 +89,11 @@ def _returns(steps: Iterator[tuple[slice, Step]], count: int) -> np.ndarray:
 
 
 def _play_groups(
-    definition: Definition, variant: Variants, start_policy: Callable[[Sequence[int]], Act], seeds: Sequence[int]
+    definition: Definition,
+    variant: Variants,
+    start_policy: Callable[[Sequence[int]], Act],
+    seeds: Sequence[int],
+    view: View | None = None,
 ) -> Iterator[tuple[slice, Step]]:
     variants = variant if isinstance(variant, list) else [variant] * len(seeds)
     group_size = definition.family.max_slots or len(seeds)
@@ -95,8 +101,15 @@ def _play_groups(
         for first in range(0, len(seeds), group_size):
             group = slice(first, first + group_size)
             batch.set_variants(variants[group])
-            for step in play(batch, start_policy(seeds[group]), seeds[group]):
+            policy = start_policy(seeds[group])
+            if view:
+                policy = _on_pixels(policy, BatchObserver(definition.family, view, batch))
+            for step in play(batch, policy, seeds[group]):
                 yield group, step
+
+
+def _on_pixels(policy: Callable[[Any], np.ndarray], observe: BatchObserver) -> Act:
+    return lambda states: policy(observe())
 
 
 def start_seeds(definition: Definition, variant: int | None, purpose: Purpose = Purpose.EVALUATION) -> list[int]:
