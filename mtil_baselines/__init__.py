@@ -28,6 +28,7 @@ from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
 from mtil_baselines.methods.parts_first import PartsFirst
+from mtil_baselines.methods.pixels import OnKeypoints, PixelBC, PixelFinetune, PixelPooled
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.retrieval import Retrieval
@@ -69,7 +70,11 @@ __all__ = [
     "MTBCMethod",
     "Method",
     "Nearest",
+    "OnKeypoints",
     "PartsFirst",
+    "PixelBC",
+    "PixelFinetune",
+    "PixelPooled",
     "Pooled",
     "PooledFinetune",
     "Prior",

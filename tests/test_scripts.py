@@ -37,6 +37,7 @@ CASES = {
     "scripts/studies/score_selection.py": (f"--env Pendulum --method mtbc-tuned {SMALL}", "4 chosen", ""),
     "scripts/studies/simulate_intervals.py": ("--tables 2", "correlation between blocks", ""),
     "scripts/studies/study_goals.py": (SMALL, "16 random", ""),
+    "scripts/studies/study_pixels.py": ("-T 1 --seeds 1 --targets 1", "pixel-finetune", ""),
     "scripts/studies/suite_curves.py": (f"M --tasks lake {SMALL}", "curves/suite_M.png", ""),
     "scripts/studies/tune_baselines.py": ("--suite retrieval --tasks lake", "retrieval, focus", ""),
     "benchmarks/metaworld_suite.py": ("-T 1 --targets 1", "made 0 data sets", "metaworld"),
@@ -66,6 +67,12 @@ def run_script(tmp_path, monkeypatch, forget_own_families):
     return run
 
 
+def shortened(method):
+    budgets = {key: 32 for key in ("pretrain_updates", "updates", "finetune_updates") if hasattr(method, key)}
+    inner = {"method": shortened(method.method)} if hasattr(method, "method") else {}
+    return replace(method, **budgets, **inner)
+
+
 def test_every_script_has_a_case():
     scripts = {
         path.relative_to(ROOT).as_posix() for path in [*ROOT.glob("scripts/**/*.py"), *ROOT.glob("benchmarks/*.py")]
@@ -87,8 +94,7 @@ def test_the_smallest_case_runs(script, run_script, monkeypatch, capfd):
     for module in needs.split():
         pytest.importorskip(module)
     for name, method in catalog.BASELINES.items():
-        budgets = {key: 32 for key in ("pretrain_updates", "updates", "finetune_updates") if hasattr(method, key)}
-        monkeypatch.setitem(catalog.BASELINES, name, replace(method, **budgets))
+        monkeypatch.setitem(catalog.BASELINES, name, shortened(method))
     # A case this small may miss a gate or a speed target, for which these exit with 1.
     may_miss = script.startswith(("benchmarks/", "scripts/release/check_"))
     assert run_script(script, flags) in ((0, 1) if may_miss else (0,))

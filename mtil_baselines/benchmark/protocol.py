@@ -1,6 +1,7 @@
 """The protocol, as data: presets, experiments, and the grid that a run covers."""
 
 import itertools
+import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +13,12 @@ from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import MAX_TRANSITIONS, Unit, usual_demonstrator
 from mtil_envs.data.unsteady import UnsteadyDemonstrator
 from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.sim.pixels import image_shape
 from mtil_envs.sim.view import View
 from mtil_envs.spec.family import check_count
 from mtil_envs.spec.variants import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
 
+MAX_IMAGE_BYTES = 4 * 2**30
 MAIN = "main"
 SPLITS = {"test": TEST_VARIANTS, "validation": VALIDATION_VARIANTS}
 MAX_SEEDS = 100
@@ -172,7 +175,18 @@ class Grid:
         _check_range(
             "M", [m for _, m in self.sizes], most // self.strides[-1], "the limit on one set of demonstrations"
         )
+        if self.view:
+            self._check_image_memory(self.view, families[1].horizon if self.unit == "episodes" else 1)
         return self
+
+    def _check_image_memory(self, view: View, steps_per_unit: int) -> None:
+        amount = max(max(self.source_counts) * n + m for n, m in self.sizes)
+        needed = amount * steps_per_unit * math.prod(image_shape(view))
+        if needed > MAX_IMAGE_BYTES:
+            raise ValueError(
+                f"{self.name}: the images of one score could take {needed / 2**30:,.1f} GiB, and the limit is "
+                f"{MAX_IMAGE_BYTES // 2**30}. Choose a smaller image_size, T, N or M"
+            )
 
 
 def plan_grid(

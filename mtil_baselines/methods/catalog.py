@@ -23,6 +23,7 @@ from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
 from mtil_baselines.methods.parts_first import PartsFirst
+from mtil_baselines.methods.pixels import OnKeypoints, PixelBC, PixelFinetune, PixelPooled
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.retrieval import Retrieval
@@ -63,7 +64,16 @@ _ON_THE_SUITE_ALONE: dict[str, Any] = {
     "data-retrieval": DataRetrieval(),
     CEILING: BCMethod(20_000, learner=TUNED_LEARNER),
 }
-BASELINES = _ON_THE_NINE | _ON_THE_SUITE_ALONE
+STATE_BASELINES = _ON_THE_NINE | _ON_THE_SUITE_ALONE
+PIXEL_BASELINES: dict[str, Any] = {
+    "pixel-bc": PixelBC(),
+    "pixel-pooled": PixelPooled(),
+    "pixel-mtbc": OnKeypoints(MTBCMethod(5000, learner=replace(TUNED_LEARNER, head_ridge=1.0))),
+    "pixel-finetune": PixelFinetune(),
+    # Keypoints flicker, so left to itself the method would take the scene for a fast one, and predict one action.
+    "pixel-parts-first": OnKeypoints(PartsFirst(chunk=4, play=2)),
+}
+BASELINES = STATE_BASELINES | PIXEL_BASELINES
 PAPER_BASELINES = tuple(_ON_THE_NINE)  # those whose scores ship on the paper's ids
 
 

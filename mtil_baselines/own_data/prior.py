@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mtil_baselines.benchmark.method import Method, needs_sources
-from mtil_baselines.methods.catalog import BASELINES
+from mtil_baselines.methods.catalog import STATE_BASELINES
 from mtil_baselines.own_data import holdout
 from mtil_baselines.own_data.action_spaces import Actions
 from mtil_baselines.own_data.naming import Naming
@@ -161,7 +161,7 @@ class Prior:
         write_atomically(Path(path), FORMAT.pack(dict(**arrays, **learnt)))
 
     def _method(self) -> Method:
-        method: Method = self.own_method or with_settings(BASELINES[self.method], self.settings)
+        method: Method = self.own_method or with_settings(STATE_BASELINES[self.method], self.settings)
         return method
 
     def _read(self, target: Any, which: str | int | None) -> Task:
@@ -269,7 +269,7 @@ def load_prior(path: PathLike, method: str | Method | None = None) -> Prior:
         raise ValueError(f"{path} is of your own method {name}: name it with --method, or method= in Python")
     if method is not None and (not is_own or find_method(method)[0] != name):
         raise ValueError(f"{path} is of {'the method' if is_own else 'the baseline'} {name}, and not of the one given")
-    if not is_own and name not in BASELINES:
+    if not is_own and name not in STATE_BASELINES:
         raise ValueError(f"{path} is of the method {name!r}, which this mtil lacks: upgrade mtil")
 
     def names(array: str) -> tuple[str, ...]:

@@ -4,17 +4,23 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from mtil_baselines.benchmark.method import Method, check_method, method_name
-from mtil_baselines.methods.catalog import BASELINES, baseline, load_method
+from mtil_baselines.benchmark.method import Method, check_method, check_obs_type, method_name
+from mtil_baselines.methods.catalog import STATE_BASELINES, baseline, load_method
 from mtil_envs.spec.family import check_count
 
 
 def find_method(method: str | Method) -> tuple[str, Method]:
-    """Its name and itself, from a baseline's name, a lab's `module:Class`, or an object."""
+    """Its name and itself, from a baseline's name, a lab's `module:Class`, or an object. It must take states."""
+    name, found = _name_and_method(method)
+    check_obs_type(name, found, "state", "the data that mtil reads from your files")
+    return name, found
+
+
+def _name_and_method(method: str | Method) -> tuple[str, Method]:
     if isinstance(method, str):
         return load_method(method) if ":" in method else (method, baseline(method))
     check_method(method)
-    same_class = {name: each for name, each in BASELINES.items() if type(each) is type(method)}
+    same_class = {name: each for name, each in STATE_BASELINES.items() if type(each) is type(method)}
     if not same_class:
         return method_name(method), method
     settings = settings_of(method).items()
@@ -23,7 +29,7 @@ def find_method(method: str | Method) -> tuple[str, Method]:
 
 def is_baseline(method: Method) -> bool:
     """Whether it is one of ours, with whatever settings. A lab's subclass of one is not."""
-    return any(type(each) is type(method) for each in BASELINES.values())
+    return any(type(each) is type(method) for each in STATE_BASELINES.values())
 
 
 def settings_of(method: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from mtil_baselines.benchmark.method import TUNED
 from mtil_baselines.benchmark.scores import KEY, Results, core_minutes
 from mtil_baselines.report.content import Item, Plot, Section, Table
 from mtil_baselines.report.figures import short_name
-from mtil_baselines.report.leaderboard import HARM_REFERENCE, Leaderboard, SuiteFacts
+from mtil_baselines.report.leaderboard import HARM_REFERENCES, Leaderboard, SuiteFacts
 from mtil_baselines.report.names import OURS
 from mtil_baselines.report.targets import WorstTarget
 from mtil_baselines.suites.catalog import SUITES, shipped_results, shortfall, suite_in, unexpected_data
@@ -173,8 +173,8 @@ class _OnSuite(Comparison):
 
 def _about_harm(board: Leaderboard) -> str:
     if board.harm_reference:
-        return f"Harm is the most by which a method is below {HARM_REFERENCE} on any task."
-    return f"Harm is not shown: it needs the baseline {HARM_REFERENCE} in the table."
+        return f"Harm is the most by which a method is below {board.harm_reference} on any task."
+    return "Harm is not shown: it needs the baseline {} in the table, or {} for pixels.".format(*HARM_REFERENCES)
 
 
 class _OnGrid(Comparison):

@@ -16,7 +16,7 @@ from mtil_baselines.report.names import OURS
 from mtil_baselines.report.targets import VideoCommand, method_targets, scores_by_target
 from mtil_baselines.suites.suite import CEILING
 
-HARM_REFERENCE = "bc-tuned"
+HARM_REFERENCES = ("bc-tuned", "pixel-bc")  # for states, and for pixels
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Leaderboard:
         }
         baselines = {name.removesuffix(OURS): name for name in self._returns if name not in own}
         self._ceiling = baselines.get(CEILING)
-        self.harm_reference = baselines.get(HARM_REFERENCE) if suite else None
+        references = [baselines[name] for name in HARM_REFERENCES if name in baselines]
+        self.harm_reference = references[0] if suite and references else None
 
         self._groups: dict[str, list[str]] = {}
         for task in ids:

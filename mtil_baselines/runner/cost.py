@@ -68,9 +68,20 @@ def _shortened(method: Any, names: Sequence[str], most: int = _PROBE_UPDATES) ->
 
     A budget that the method would choose from the data is taken to be the usual one.
     """
-    budgets = {name: getattr(method, name) or _USUAL_BUDGETS[name] for name in names if hasattr(method, name)}
-    factor = max([most, *budgets.values()]) / most
-    return replace(method, **{name: math.ceil(budget / factor) for name, budget in budgets.items()}), factor
+    factor = max([most, *_budgets(method, names).values()]) / most
+    return _cut(method, names, factor), factor
+
+
+def _budgets(method: Any, names: Sequence[str]) -> dict[str, int]:
+    return {name: getattr(method, name) or _USUAL_BUDGETS[name] for name in names if hasattr(method, name)}
+
+
+def _cut(method: Any, names: Sequence[str], factor: float) -> Any:
+    """A method that it wraps is cut too."""
+    changes: dict[str, Any] = {name: math.ceil(budget / factor) for name, budget in _budgets(method, names).items()}
+    if hasattr(method, "method"):
+        changes["method"] = _cut(method.method, names, factor)
+    return replace(method, **changes)
 
 
 class _Probe:

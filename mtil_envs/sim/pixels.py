@@ -112,9 +112,12 @@ def _driven_joints(model: mujoco.MjModel) -> np.ndarray:
     return model.jnt_qposadr[model.actuator_trnid[:, 0]]
 
 
+def image_shape(view: View) -> tuple[int, int, int]:
+    return view.height or DEFAULT_SIDE, view.width or DEFAULT_SIDE, 3
+
+
 def pixel_space(family: Family, view: View) -> spaces.Dict:
-    shape = (view.height or DEFAULT_SIDE, view.width or DEFAULT_SIDE, 3)
-    return pixel_space_of(_driven_joints(plain_model(family)).shape, shape)
+    return pixel_space_of(_driven_joints(plain_model(family)).shape, image_shape(view))
 
 
 def pixel_space_of(joint_shape: tuple[int, ...], image_shape: tuple[int, ...]) -> spaces.Dict:
@@ -133,7 +136,7 @@ class PixelObserver:
         if params != self._params:
             assert self._family.make_model
             model, view = self._family.make_model(params, False), self._view
-            width, height = view.width or DEFAULT_SIDE, view.height or DEFAULT_SIDE
+            height, width, _ = image_shape(view)
             self._caster = RayCaster(model, width, height, view.camera_index(model))
             self._joints = _driven_joints(model)
             self._params, self._drawn = params, b""

@@ -1,4 +1,4 @@
-"""Draw what is hard about each of suite 2's tasks or, with --scores, the baselines' shipped scores on a suite.
+"""Draw each task of suite 2 and of the pixel suite or, with --scores, the baselines' shipped scores on a suite.
 
 A task's picture shows the sources of seed 0 and validation targets. It goes to docs/images/suite/TASK.png.
 """
@@ -17,7 +17,6 @@ from mtil_baselines.benchmark.protocol import Grid
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.suites.catalog import SUITES, shipped_results
-from mtil_baselines.suites.suite_2 import SUITE
 from mtil_envs import Demonstrations, load_expert
 from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import Unit, collect
@@ -196,6 +195,17 @@ def unsteady_hand(figure: Figure, grid: Grid) -> None:
     legend(figure)
 
 
+def what_is_seen(figure: Figure, grid: Grid) -> None:
+    """The very pixels that a method gets, from the middle of an episode."""
+
+    def draw(axes: Axes, variant: Variant) -> None:
+        data = collect(lookup(variant[0]), variant[1], load_expert(*variant), 1, 0, None, "episodes", grid.view)
+        axes.imshow(data.observations["pixels"][2 * len(data) // 3], interpolation="nearest")
+        axes.set_xlabel(f"{skill_names(variant)[0]} {BLOCKS[int(params(variant)['block'])]}", size=9)
+
+    side_by_side(figure, [*sources(grid)[:2], targets(grid)[2]], draw)
+
+
 PICTURES = {
     "bodies": joints,
     "lake": some_of(lake),
@@ -211,6 +221,7 @@ PICTURES = {
     "compose": two_skills,
     "noisy": poor_demonstrator,
     "unsteady": unsteady_hand,
+    **dict.fromkeys(("place", "looks", "mixed"), what_is_seen),
 }
 
 
@@ -225,7 +236,8 @@ if __name__ == "__main__":
         save_figure(board.figure(), IMAGES / f"suite_{suite.name}.png")
     else:
         (IMAGES / "suite").mkdir(exist_ok=True)
-        for grid in SUITE.grids(arguments.tasks, split="validation"):
+        grids = {grid.name: grid for name in ("2", "pixels") for grid in SUITES[name].grids(split="validation")}
+        for task in arguments.tasks or grids:
             figure = Figure(figsize=INCHES, layout="constrained")
-            PICTURES[grid.name](figure, grid)
-            save_figure(figure, IMAGES / "suite" / f"{grid.name}.png")
+            PICTURES[task](figure, grids[task])
+            save_figure(figure, IMAGES / "suite" / f"{task}.png")

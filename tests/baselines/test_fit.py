@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from mtil_baselines import baseline, compare, fit, load_prior
-from mtil_baselines.methods.catalog import BASELINES
+from mtil_baselines.methods.catalog import STATE_BASELINES
 from mtil_baselines.own_data.settings import settings_of
 from mtil_envs import load_policy
 
@@ -75,7 +75,7 @@ def test_a_column_of_rounding_noise_is_not_scaled_up(noise):
 @UNTRAINED
 @pytest.mark.slow
 @pytest.mark.parametrize("discrete", [False, True])
-@pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.parametrize("name", STATE_BASELINES)
 def test_every_baseline_is_fitted_to_one_task_saved_and_loaded(name, discrete):
     data = driving(episodes=3)
     if discrete:

@@ -21,7 +21,7 @@ from mtil_baselines.benchmark.method import configuration, needs_sources, shared
 from mtil_baselines.benchmark.protocol import MAIN, PRESETS, plan_grid
 from mtil_baselines.benchmark.reference import shipped_cells
 from mtil_baselines.benchmark.scores import TIMES
-from mtil_baselines.methods.catalog import BASELINES, PAPER_BASELINES
+from mtil_baselines.methods.catalog import PAPER_BASELINES, STATE_BASELINES
 from mtil_baselines.runner.snapshot import Snapshot
 
 SMALL = {"T": 2, "N": 200, "M": 50, "seeds": 1, "targets": 3, "episodes": 2, "baselines": []}
@@ -64,7 +64,7 @@ def lab(monkeypatch, tmp_path):
         sys.modules.pop(path.stem, None)
 
 
-@pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.parametrize("name", STATE_BASELINES)
 @pytest.mark.slow
 def test_a_subclass_of_any_baseline_has_its_pretrain_called_with_the_sources(name):
     class Mine(type(baseline(name))):

@@ -1,12 +1,17 @@
 """What a method is given in the pixel suite, and what it is not."""
 
-from dataclasses import replace
+import hashlib
+from dataclasses import astuple, replace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from mtil_baselines import TrainedElsewhere, baseline, evaluate_suite
+from mtil_baselines import TrainedElsewhere, baseline, evaluate_suite, suite_scores
+from mtil_baselines.benchmark.reference import shipped_cells
+from mtil_baselines.methods.catalog import PIXEL_BASELINES
+from mtil_baselines.runner import work
+from mtil_baselines.suites.catalog import unexpected_data
 from mtil_baselines.suites.pixels import SUITE
 from mtil_envs import load_demonstrations, load_expert
 from mtil_envs.data.demonstrator import Demonstrator
@@ -41,6 +46,33 @@ class Replays:
             return np.tile(next(steps, target.actions[-1]), (2, 1))
 
         return act
+
+
+def test_the_table_never_changes():
+    assert [(*astuple(task)[:6], task.image_size, task.camera_name) for task in SUITE.tasks] == [
+        ("place", "Tabletop", 16, 50, 5, "Tabletop", 48, "front"),
+        ("looks", "TabletopLooks", 16, 50, 10, "Tabletop", 48, "front"),
+        ("mixed", "Tabletop", 16, 50, 5, "Tabletop", 48, "front"),
+    ]
+    variants = repr([(task.sources, task.validation_targets, task.targets) for task in SUITE.tasks])
+    assert hashlib.sha256(variants.encode()).hexdigest()[:16] == "466f251b71065955"
+
+
+@pytest.mark.parametrize("split", ["validation", "test"])
+def test_every_baseline_ships_whole_at_todays_settings_and_on_the_same_data(split):
+    assert unexpected_data(SUITE, suite_scores("pixels", split)).empty
+    for grid in SUITE.grids(split=split):
+        assert all(shipped_cells(grid, SUITE.experiment, name, method) for name, method in PIXEL_BASELINES.items())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("grid", SUITE.grids(seeds=1, targets=1), ids=lambda grid: grid.name)
+def test_a_targets_images_have_the_shipped_checksum(grid):
+    [cell] = grid.cells(with_sources=False)
+    made_by = lookup(grid.env_id), cell.target, load_expert(grid.env_id, cell.target), grid.demonstrator
+    data = work.data_set(*made_by, cell.target_size, cell.seed, 1, grid.unit, grid.view)
+    shipped = shipped_cells(grid, SUITE.experiment, "pixel-bc", baseline("pixel-bc"))[cell]
+    assert work.checksum([data], work.checksum([])) == shipped["data_checksum"]
 
 
 def test_demonstrations_hold_the_frames_that_the_environment_gives(tmp_path):
@@ -103,6 +135,7 @@ def test_a_method_that_does_not_take_the_observations_is_told_before_any_data_is
     ("change", "cause"),
     [
         ({"image_size": 10**6}, "at most 1024"),
+        ({"image_size": 1024, "T": 16, "N": 50}, "could take 234.7 GiB, and the limit is 4"),
         ({"camera_name": "wrist"}, "camera_name must be one of"),
         ({"obs_type": "rgb"}, "obs_type must be"),
         ({"env_id": "Pendulum", "source_env_id": None}, "has no camera"),

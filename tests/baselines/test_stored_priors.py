@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from mtil_baselines.methods.catalog import BASELINES, make_baseline
+from mtil_baselines.methods.catalog import STATE_BASELINES, make_baseline
 from mtil_envs import demonstrations, load_policy
 
 
 @pytest.mark.newest_only
 @pytest.mark.parametrize("env_id", ["Pendulum", "PendulumDiscrete"])
-@pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.parametrize("name", STATE_BASELINES)
 @pytest.mark.slow
 def test_a_stored_prior_gives_the_same_policy_and_a_stored_policy_the_same_actions(name, env_id, tmp_path):
     *sources, target = (demonstrations(env_id, variant, 40) for variant in range(3))

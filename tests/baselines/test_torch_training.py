@@ -11,12 +11,15 @@ from torch.utils._pytree import tree_leaves
 from mtil_baselines import TUNED_LEARNER, baseline, fit, load_prior
 from mtil_baselines.learners.torch.fit import run_adam
 from mtil_baselines.methods.baseline import TorchBaseline
-from mtil_baselines.methods.catalog import BASELINES, make_baseline
-from mtil_envs import demonstrations
+from mtil_baselines.methods.catalog import STATE_BASELINES, make_baseline
+from mtil_envs import demonstrations, load_expert
+from mtil_envs.data.demos import collect
+from mtil_envs.registry import lookup
+from mtil_envs.sim.view import View
 
 pytestmark = pytest.mark.newest_only
 each_torch_baseline = pytest.mark.parametrize(
-    "name", [name for name, method in BASELINES.items() if isinstance(method, TorchBaseline)]
+    "name", [name for name, method in STATE_BASELINES.items() if isinstance(method, TorchBaseline)]
 )
 
 
@@ -74,6 +77,14 @@ def test_every_tensor_follows_the_device_and_the_prior_comes_back(name, env_id):
         elsewhere.adapt(prior, target, 0)
     assert "device='meta'" in repr(elsewhere)
     assert on_the_processor.prior_arrays(prior)  # a tensor that was left on the device could not be read here
+
+
+@pytest.mark.slow
+def test_every_tensor_of_the_pixel_network_follows_the_device():
+    source = collect(lookup("ReacherGoal"), 0, load_expert("ReacherGoal", 0), 10, 0, view=View(8, 8))
+    with PretendDevice():
+        prior = replace(baseline("pixel-finetune"), pretrain_updates=1, device="meta").pretrain([source] * 2, 0)
+    assert (prior.encoder["maps"] == 1).all()
 
 
 @pytest.mark.slow

@@ -34,6 +34,7 @@ SPEC = {  # observation size, actions, horizon
     "WalkerSensors": (24, spaces.Box(-1, 1, (6,)), 1000),
     "Tabletop": (21, spaces.Box(-1, 1, (4,)), 100),
     "TabletopPairs": (21, spaces.Box(-1, 1, (4,)), 200),
+    "TabletopLooks": (21, spaces.Box(-1, 1, (4,)), 100),
 }
 
 

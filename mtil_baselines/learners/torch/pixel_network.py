@@ -1,0 +1,108 @@
+"""The keypoint encoder under the network of `parts.py`, trained as one to predict a chunk of actions.
+
+A task's only part is its embedding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mtil_baselines.learners import windows
+from mtil_baselines.learners.learner import Learner
+from mtil_baselines.learners.pairs import NO_PAIRS
+from mtil_baselines.learners.torch import Tensor, torch
+from mtil_baselines.learners.torch.fit import CPU, run_adam, tensors
+from mtil_baselines.learners.torch.keypoints import (
+    FrozenEncoder,
+    KeypointPolicy,
+    initial_encoder,
+    keypoints,
+    with_states,
+)
+from mtil_baselines.learners.torch.parts import (
+    ScaledEpisodes,
+    errors,
+    folded,
+    initial_parts,
+    initial_weights,
+    mean_error,
+    outputs,
+)
+from mtil_baselines.learners.torch.sequence import Weights, as_arrays
+from mtil_envs.data.demos import Demonstrations
+from mtil_envs.experts.chunk_policy import ChunkPolicy, ChunkScaling
+from mtil_envs.spec.actions import ActionSpace
+
+CHUNK = 4
+_EARLINESS = 2.0  # as in `SequenceBaseline`
+_EMBEDDING_STEP_FACTOR = 3.0
+_COMPARED_STEPS = 128  # of a target, on which the sources' embeddings are compared
+
+
+@dataclass(frozen=True, eq=False)
+class PixelNetwork:
+    """All in NumPy. `scaling` standardises `agent_pos` and the chunks, and leaves the keypoints as they are."""
+
+    scaling: ChunkScaling
+    encoder: Weights
+    weights: Weights
+    parts: Weights
+
+    @classmethod
+    def initial(
+        cls, tasks: Sequence[Demonstrations], keypoint_count: int, hidden: int, rng: np.random.Generator
+    ) -> "PixelNetwork":
+        """With an embedding for each task."""
+        data = _without_images(tasks, keypoint_count)
+        no_angles = np.zeros(data.observations.shape[1], bool)
+        scaling = windows.chunk_scaling(data, 1, CHUNK, no_angles, NO_PAIRS, None)
+        weights, parts = initial_weights(rng, scaling, hidden), initial_parts(rng, scaling, len(tasks), ())
+        return cls(scaling, initial_encoder(rng, keypoint_count), weights, parts)
+
+    def with_embedding(self, row: int) -> "PixelNetwork":
+        return replace(self, parts={"embedding": self.parts["embedding"][[row]]})
+
+    def nearest_to(self, target: Demonstrations, rng: np.random.Generator) -> "PixelNetwork":
+        """With the one embedding that has the least error on the target."""
+        data = windows.Episodes.of(FrozenEncoder(self.encoder).encoded([target]))
+        rows = np.tile(rng.permutation(len(data))[:_COMPARED_STEPS], (len(self.parts["embedding"]), 1))
+        steps = ScaledEpisodes(data, self.scaling, target.action_space, CPU).steps(rows)
+        predicted = outputs(tensors(self.weights, CPU), tensors(self.parts, CPU), steps.inputs)
+        return self.with_embedding(int(errors(predicted, steps, data.classes).argmin()))
+
+    def fitted(
+        self, tasks: Sequence[Demonstrations], updates: int, learner: Learner, rng: np.random.Generator, device: str
+    ) -> "PixelNetwork":
+        """With everything trained on these tasks. If it has one embedding, they all share that."""
+        data = _without_images(tasks, self.encoder["maps"].shape[1])
+        images = np.concatenate([task.observations["pixels"] for task in tasks])
+        all_steps = ScaledEpisodes(data, self.scaling, tasks[0].action_space, device).steps(np.arange(len(data)))
+        embedding_rows = data.tasks if len(self.parts["embedding"]) > 1 else np.zeros_like(data.tasks)
+        encoder, weights, parts = (tensors(each, device) for each in (self.encoder, self.weights, self.parts))
+
+        def loss(_: int) -> Tensor:
+            episodes = rng.integers(len(data.ends), size=learner.batch_size)
+            rows = data.rows_at(episodes, rng.random(learner.batch_size) ** _EARLINESS)
+            steps, points = all_steps.at(rows[:, None]), keypoints(encoder, images[rows])[:, None]
+            steps = steps._replace(inputs=torch.cat([steps.inputs[..., : -points.shape[-1]], points], -1))
+            their_rows = torch.as_tensor(embedding_rows[episodes], device=device)
+            return mean_error(weights, parts, steps, their_rows, data.classes)
+
+        without_decay = [(parts["embedding"], _EMBEDDING_STEP_FACTOR), *((each, 1.0) for each in encoder.values())]
+        run_adam(loss, weights.values(), updates, learner, without_decay)
+        return PixelNetwork(self.scaling, as_arrays(encoder), as_arrays(weights), as_arrays(parts))
+
+    def policy(self, space: ActionSpace, play: int) -> KeypointPolicy:
+        """That of the first embedding."""
+        on_states = ChunkPolicy(self.scaling, space, play, folded(self.weights, self.parts))
+        return KeypointPolicy(FrozenEncoder(self.encoder), on_states)
+
+
+def _without_images(tasks: Sequence[Demonstrations], keypoint_count: int) -> windows.Episodes:
+    """Their states, with zeros in place of the keypoints."""
+    blind = []
+    for task in tasks:
+        joints = (each["agent_pos"] for each in (task.observations, task.final_observations))
+        blind.append(with_states(task, *(np.pad(each, [(0, 0), (0, 2 * keypoint_count)]) for each in joints)))
+    return windows.Episodes.of(blind)

@@ -1,0 +1,90 @@
+"""The keypoint encoder, and the baselines on it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from mtil_baselines import OnKeypoints, PixelBC, PixelFinetune, PixelPooled, baseline, fit
+from mtil_baselines.learners.torch.fit import tensors
+from mtil_baselines.learners.torch.keypoints import initial_encoder, keypoints
+from mtil_envs import Demonstrations, demonstrations
+from mtil_envs.sim.pixels import pixel_space_of
+
+pytestmark = [pytest.mark.newest_only, pytest.mark.slow]
+
+SIDE = 12
+RED, BLUE = (200, 30, 30), (30, 30, 200)
+
+
+def squares(colour, episodes, seed, discrete=False):
+    """Episodes of one step, with a red square above a blue one. The action is the column of that with this colour."""
+    columns = np.random.default_rng(seed).integers(SIDE - 1, size=(episodes, 2))
+    images = np.full((episodes, SIDE, SIDE, 3), 120, np.uint8)
+    for image, (red, blue) in zip(images, columns, strict=True):
+        image[2:4, red : red + 2], image[8:10, blue : blue + 2] = RED, BLUE
+    actions = (columns[:, [(RED, BLUE).index(colour)]] / (SIDE - 2) - 0.5).astype(np.float32)
+    space = spaces.Box(-1, 1, (1,))
+    if discrete:
+        actions, space = (actions[:, 0] > 0).astype(int), spaces.Discrete(2)
+    seen = {"agent_pos": np.zeros((episodes, 1), np.float32), "pixels": images}
+    return Demonstrations(seen, actions, np.arange(episodes) + 1, seen, pixel_space_of((1,), images.shape[1:]), space)
+
+
+def error(policy, colour, **kind):
+    """Ignoring the image gives 0.27, or 0.45 with discrete actions."""
+    unseen = squares(colour, 100, 9, **kind)
+    policy.start_episodes(100)
+    return np.abs(policy(unseen.observations) - unseen.actions).mean()
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (7, 12)])
+def test_the_encoder_is_torchs_own_convolutions_and_a_softmax(shape):
+    rng = np.random.default_rng(0)
+    images = rng.integers(256, size=(3, *shape, 3), dtype=np.uint8)
+    encoder = tensors(initial_encoder(rng, 5) | {"filters": rng.normal(size=(13, 16))}, "cpu")
+
+    logs = torch.tensor(np.log(images + 4.0), dtype=torch.float32).permute(0, 3, 1, 2)
+    kernel = encoder["filters"][:-1].reshape(2, 2, 3, 16).permute(3, 2, 0, 1)
+    features = torch.conv2d(logs - logs.mean((2, 3), keepdim=True), kernel, encoder["filters"][-1], stride=2).relu()
+    maps = torch.conv2d(features, 4 * encoder["maps"].T[..., None, None])
+    weights = maps.flatten(2).softmax(-1).view(maps.shape)
+    rows = weights.sum(3) @ torch.linspace(-4, 4, shape[0] // 2)
+    columns = weights.sum(2) @ torch.linspace(-4, 4, shape[1] // 2)
+    expected = torch.stack([rows, columns], -1).flatten(1)
+    torch.testing.assert_close(keypoints(encoder, images), expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_bc_reads_the_action_from_the_image(discrete):
+    policy = PixelBC(150).adapt(None, squares(RED, 200, 0, discrete), 0)
+    assert error(policy, RED, discrete=discrete) < 0.1
+
+
+@pytest.mark.parametrize(
+    "method",
+    [PixelFinetune(300, updates=5), OnKeypoints(replace(baseline("mtbc-tuned"), pretrain_updates=500), 300)],
+    ids=["fine-tuned", "frozen"],
+)
+def test_a_few_steps_tell_which_square_matters_and_leave_the_prior_as_it_was(method):
+    prior = method.pretrain([squares(RED, 200, 0), squares(BLUE, 200, 1)], 0)
+    errors = [error(method.adapt(prior, squares(colour, 20, 2), 0), colour) for colour in (BLUE, RED, BLUE)]
+    assert max(errors) < 0.1
+    assert errors[0] == errors[2]
+
+
+def test_pooling_cannot_tell_the_sources_apart():
+    method = PixelPooled(200)
+    policy = method.adapt(method.pretrain([squares(RED, 200, 0), squares(BLUE, 200, 1)], 0), squares(RED, 20, 2), 0)
+    assert min(error(policy, RED), error(policy, BLUE)) > 0.1
+
+
+def test_bad_settings_and_states_are_refused():
+    with pytest.raises(ValueError, match="play must be at most the chunk's 4"):
+        PixelBC(play=5)
+    with pytest.raises(ValueError, match="PixelBC takes only pixels"):
+        OnKeypoints(PixelBC())
+    with pytest.raises(ValueError, match="pixel-mtbc takes only pixels"):
+        fit([demonstrations("Pendulum", 0, 40)], "pixel-mtbc")
