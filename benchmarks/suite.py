@@ -64,7 +64,7 @@ def seconds_of(method: Method | None = None, **arguments: Any) -> float:
 
 def at_count(count: int) -> tuple[float, int]:
     """Seconds, and the most that Python and NumPy allocate at once."""
-    settings = {"tasks": replace(SUITE.task("many"), name="scaled", T=count), "seeds": 1}
+    settings: dict[str, Any] = {"tasks": replace(SUITE.task("many"), name="scaled", T=count), "seeds": 1}
     seconds = seconds_of(**settings)
     tracemalloc.start()
     seconds_of(**settings)

@@ -1,5 +1,7 @@
 """MTBC as a user of imitation and Stable-Baselines3 meets it."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -85,3 +87,11 @@ def test_imitations_stock_bc_learns_from_converted_demonstrations():
     bc.train(n_batches=200, progress_bar=False)
     predicted, _ = bc.policy.predict(data.observations, deterministic=True)
     assert np.square(predicted - data.actions).mean() < 0.2 * data.actions.var(axis=0).mean()
+
+
+def test_demonstrations_with_images_become_trajectories_of_dictionaries():
+    data = mtil_envs.load_demonstrations(Path(__file__).parents[1] / "released/format-1/pixel-demonstrations.npz")
+    steps = flatten_trajectories(to_trajectories(data))
+    for key in ("pixels", "agent_pos"):
+        np.testing.assert_array_equal(steps.obs.get(key), data.observations[key])
+        np.testing.assert_array_equal(steps.next_obs.get(key)[-1], data.final_observations[key][-1])

@@ -1,7 +1,7 @@
 """Files that a release wrote open whole. They are never written again: a new format version adds a folder.
 
-They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, and `mtil run` and `mtil suite` on the
-lake. The shipped experts stand for a folder of experts.
+They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, `mtil run` and `mtil suite` on the
+lake, and `mtil suite export` on the tabletop. The shipped experts stand for a folder of experts.
 """
 
 import shutil
@@ -19,7 +19,13 @@ FORMAT_1 = Path(__file__).parents[1] / "released" / "format-1"
 
 
 @pytest.mark.parametrize(
-    ("name", "load"), [("demonstrations", load_demonstrations), ("policy", load_policy), ("prior", load_prior)]
+    ("name", "load"),
+    [
+        ("demonstrations", load_demonstrations),
+        ("pixel-demonstrations", load_demonstrations),
+        ("policy", load_policy),
+        ("prior", load_prior),
+    ],
 )
 def test_no_array_is_lost(name, load, tmp_path):
     load(FORMAT_1 / f"{name}.npz").save(tmp_path / "again.npz")
@@ -33,6 +39,13 @@ def test_the_policy_and_the_prior_still_imitate_the_demonstrations():
     transferred = load_prior(FORMAT_1 / "prior.npz").transfer(data, updates=2000)
     for policy in (load_policy(FORMAT_1 / "policy.npz"), transferred):
         assert np.mean((policy(data.observations) - data.actions) ** 2) < 0.2 * data.actions.var()
+
+
+def test_fit_says_that_it_leaves_the_images_of_pixel_demonstrations_out(mtil, capsys):
+    assert mtil("fit --updates 5", FORMAT_1 / "pixel-demonstrations.npz") == 0
+    printed = capsys.readouterr().err
+    assert "Cameras are left out: observations/pixels" in printed
+    assert "Left out" not in printed
 
 
 def test_a_folder_of_results_gives_the_scores_that_its_run_wrote(mtil):

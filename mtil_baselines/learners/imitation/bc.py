@@ -28,8 +28,9 @@ UPDATES_PER_EPOCH = 100  # Table 5
 def to_trajectories(demonstrations: Demonstrations) -> list[types.Trajectory]:
     """One of imitation's trajectories per episode, with rewards if there are any. None is terminal."""
     trajectories = []
-    for rows, final in zip(demonstrations.episodes(), demonstrations.final_observations, strict=True):
-        observations = np.concatenate([demonstrations.observations[rows], final[None]])
+    seen, finals = map(types.maybe_wrap_in_dictobs, (demonstrations.observations, demonstrations.final_observations))
+    for number, rows in enumerate(demonstrations.episodes()):
+        observations = types.concatenate_maybe_dictobs([seen[rows], finals[number : number + 1]])
         fields = {"obs": observations, "acts": demonstrations.actions[rows], "infos": None, "terminal": False}
         if demonstrations.rewards is None:
             trajectories.append(types.Trajectory(**fields))
