@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mtil_baselines
@@ -30,7 +31,7 @@ def test_without_the_package_the_error_gives_the_command_and_the_shipped_scores_
     with pytest.raises(ImportError, match=r"pip install --no-deps metaworld==3\.1\.2"):
         evaluate_suite(Still(), suite="metaworld")
     assert mtil("suite --suite MetaWorld") == 0
-    assert capsys.readouterr().out.split()[:5] == ["method", "headline", "harm", "one-demo", "five-demos"]
+    assert capsys.readouterr().out.split()[:5] == ["method", "headline", "harm", "core-minutes", "one-demo"]
 
 
 def test_its_file_takes_from_mtil_only_what_a_lab_has():
@@ -39,12 +40,12 @@ def test_its_file_takes_from_mtil_only_what_a_lab_has():
     assert {name.name for node in imports for name in node.names} <= {*mtil_envs.__all__, *mtil_baselines.__all__}
 
 
-def test_suite_1s_baselines_ship_whole_on_the_same_data_with_the_same_constants():
-    scores, ours = suite_scores("metaworld"), suite_scores(1)
-    assert {name: shortfall(metaworld.SUITE, rows) for name, rows in scores.groupby("method")} == dict.fromkeys(
-        ours["method"], ""
-    )
-    assert set(map(tuple, scores[["method", "settings"]].values)) == set(
+def test_the_baselines_ship_whole_on_the_same_data_with_the_constants_of_our_own_suites():
+    scores, ours = suite_scores("metaworld"), pd.concat([suite_scores(1), suite_scores(2)])
+    names = [*suite_scores(1)["method"], "parts-first", "chunked", "lora", "data-retrieval", "transformer"]
+    shortfalls = {name: shortfall(metaworld.SUITE, rows) for name, rows in scores.groupby("method")}
+    assert shortfalls == dict.fromkeys(names, "")
+    assert set(map(tuple, scores[["method", "settings"]].values)) <= set(
         map(tuple, ours[["method", "settings"]].values)
     )
     assert unexpected_data(metaworld.SUITE, scores).empty
