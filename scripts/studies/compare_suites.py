@@ -14,6 +14,7 @@ from mtil_baselines.suites.catalog import suite_scores
 from mtil_baselines.suites.suite import CEILING
 
 CONTRASTED = ("hierarchical", "bc-tuned", "mtbc-shrunk-tuned")
+TUNED_ON_BOTH = ("parts-first", "chunked", "lora", "data-retrieval", "transformer")
 
 
 def headlines(scores: pd.DataFrame) -> pd.Series:
@@ -57,6 +58,10 @@ if __name__ == "__main__":
     if split == "validation":
         print_agreement({"suite 2": headlines(ours), "quick": headlines(quick_scores())}, "suite 2")
     else:
+        print("Without the methods that were tuned on both suite 2 and Meta-World:")
+        others = ours[~ours["method"].isin(TUNED_ON_BOTH)]
+        shared = outside[outside["method"].isin(others["method"])]
+        print_agreement({"Meta-World": headlines(shared), "suite 2": headlines(others)}, "Meta-World")
         for task, scores in outside.groupby("task"):
             returns = {name: paired(scores[scores["method"] == name]) for name in CONTRASTED}
             for first, second in combinations(CONTRASTED, 2):
