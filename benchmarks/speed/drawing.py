@@ -1,5 +1,7 @@
 """Frames a second at 64 x 64: pixel observations and `render` against software OpenGL with and without shadows."""
 
+import copy
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,6 +10,7 @@ import gymnasium as gym
 from mtil_envs.registry import lookup
 from mtil_envs.sim.pixels import PixelObserver
 from mtil_envs.sim.view import View
+from mtil_envs.spec.simulator import Pose
 from speed.ratios import Comparison, Workload
 
 _SIDE = 64
@@ -28,10 +31,21 @@ def _environment(name: str, shadows: bool) -> Any:
     return env.unwrapped
 
 
+def _poses(env: Any) -> Iterator[Pose]:
+    """The poses of a few random steps, in a loop. A still pose would time nothing: an observer keeps its last image."""
+    env.action_space.seed(0)
+    poses = []
+    for _ in range(20):
+        env.step(env.action_space.sample())
+        poses.append(copy.deepcopy(env.pose()))
+    return itertools.cycle(poses)
+
+
 def _comparisons_of(name: str, label: str) -> Iterator[Comparison]:
     plain, fine = _environment(name, shadows=False), _environment(name, shadows=True)
     observer, params = PixelObserver(lookup(name).family, View()), plain.params
-    pixels = _workload(lambda: observer(params, plain.pose()), 300)
+    poses = _poses(plain)
+    pixels = _workload(lambda: observer(params, next(poses)), 300)
     yield Comparison(f"{label} pixels", "render with shadows", 100, pixels, _workload(fine.render, 4))
     yield Comparison(f"{label} pixels", "render", 1, pixels, _workload(plain.render, 100))
 
