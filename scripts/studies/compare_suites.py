@@ -54,14 +54,14 @@ if __name__ == "__main__":
         "suite 2": ours,
         **dict(iter(ours.groupby(groups))),
     }
-    print_agreement({name: headlines(scores) for name, scores in columns.items()}, "Meta-World")
+    values = {name: headlines(scores) for name, scores in columns.items()}
+    print_agreement(values, "Meta-World")
     if split == "validation":
-        print_agreement({"suite 2": headlines(ours), "quick": headlines(quick_scores())}, "suite 2")
+        print_agreement({"suite 2": values["suite 2"], "quick": headlines(quick_scores())}, "suite 2")
     else:
         print("Without the methods that were tuned on both suite 2 and Meta-World:")
-        others = ours[~ours["method"].isin(TUNED_ON_BOTH)]
-        shared = outside[outside["method"].isin(others["method"])]
-        print_agreement({"Meta-World": headlines(shared), "suite 2": headlines(others)}, "Meta-World")
+        others = values["suite 2"].drop(list(TUNED_ON_BOTH))
+        print_agreement({"Meta-World": values["Meta-World"].reindex(others.index), "suite 2": others}, "Meta-World")
         for task, scores in outside.groupby("task"):
             returns = {name: paired(scores[scores["method"] == name]) for name in CONTRASTED}
             for first, second in combinations(CONTRASTED, 2):
