@@ -7,9 +7,10 @@ load_mujoco()
 from mtil_envs.data.demos import Demonstrations, demonstrations, load_demonstrations
 from mtil_envs.data.video import record_video
 from mtil_envs.experts.expert import Expert, load_expert
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import Policy, load_policy
 from mtil_envs.own_family import register_family, register_rewired, register_sensors
+from mtil_envs.policies.limits import Limits
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy, load_policy
 from mtil_envs.registry import ENV_IDS, register_ids
 from mtil_envs.spec.simulator import UnstableSimulationError
 from mtil_envs.vector import make_vec
@@ -22,6 +23,7 @@ __all__ = [
     "Demonstrations",
     "DiscreteActions",
     "Expert",
+    "Limits",
     "Network",
     "Policy",
     "UnstableSimulationError",

@@ -74,9 +74,15 @@ class Arrays(dict[str, np.ndarray]):
     def __missing__(self, name: str) -> np.ndarray:
         raise ValueError(f"{self.path} is damaged: it has no array {name!r}")
 
+    def within(self, prefix: str) -> "Arrays":
+        """Those whose names start with the prefix, without it."""
+        arrays = Arrays({name.removeprefix(prefix): array for name, array in self.items() if name.startswith(prefix)})
+        arrays.path = self.path
+        return arrays
 
-def read_arrays(path: PathLike, kind: str, wanted: Callable[[str], bool] = lambda _: True) -> Arrays:
-    """The wanted arrays of an `.npz`, whose size is checked before anything is unpacked."""
+
+def read_arrays(path: PathLike, kind: str) -> Arrays:
+    """The arrays of an `.npz`, whose size is checked before anything is unpacked."""
     with Path(path).open("rb") as file:
         if file.read(1) == pickle.PROTO:
             raise ValueError(
@@ -86,7 +92,7 @@ def read_arrays(path: PathLike, kind: str, wanted: Callable[[str], bool] = lambd
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             if size <= MAX_UNPACKED_BYTES:
                 with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                    arrays = Arrays({name: np.asarray(archive[name]) for name in archive if wanted(name)})
+                    arrays = Arrays({name: np.asarray(archive[name]) for name in archive})
         except DAMAGE as error:
             raise ValueError(f"{path} is damaged, or not an {kind} file: {error}") from error
     if size > MAX_UNPACKED_BYTES:

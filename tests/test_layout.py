@@ -17,7 +17,7 @@ MODULES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path
 # A part imports only from earlier rows. Those in one row do not import each other.
 LAYERS = [
     "mtil_envs.storage mtil_envs.user_code mtil_envs.spec",
-    "mtil_envs.wrappers mtil_envs.sim",
+    "mtil_envs.wrappers mtil_envs.sim mtil_envs.policies",
     "mtil_envs.families",
     "mtil_envs.registry",
     "mtil_envs.vector mtil_envs.own_family mtil_envs.experts",

@@ -18,7 +18,7 @@ from mtil_baselines import TUNED_LEARNER, BCMethod, Chunked, Learner, MTBCMethod
 from mtil_baselines.learners.learner import PAPER_LEARNER, SEQUENCE_LEARNER
 from mtil_baselines.learners.torch.sequence import EMBEDDING_SIZE
 from mtil_envs import Demonstrations, demonstrations
-from mtil_envs.experts.network import HIDDEN
+from mtil_envs.policies.network import HIDDEN
 from speed.arithmetic import bare_arithmetic
 from speed.ratios import Comparison, Workload
 

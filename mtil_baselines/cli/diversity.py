@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    estimates = load_prior(arguments.prior).diversity(arguments.target, task=arguments.task)
+    estimates = load_prior(arguments.prior).diversity(arguments.target, **options.target_reading(arguments))
     losses = estimates.pop("head_losses")
     for name, value in estimates.items():
         print(f"{ESTIMATES[name]}: {value:.4g} (higher is better)")

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mtil_baselines.own_data.cleaning.clean import KEEPABLE
 from mtil_envs.storage import require_writable
 
 ID_HELP = "such as CheetahRun or mtil/CheetahRun-v0"
 DATA_HELP = "a LeRobot folder, a zarr, an HDF5, .npz or CSV file, a folder of episodes, or a Minari data set"
 _LONGEST_RANGE = 10_000
+_CLEANING = ("task_per", "keep", "rate", "sparse")
 
 
 def variant(text: str) -> int | None:
@@ -45,9 +47,13 @@ def add_workers(parser: argparse._ActionsContainer) -> None:
 def add_prior_and_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prior", metavar="PRIOR", help="the file that mtil fit wrote")
     parser.add_argument("target", metavar="TARGET", help=DATA_HELP)
-    parser.add_argument(
-        "--task", type=_number_or_text, help="of a target with several: its number, or words of its name"
-    )
+    help_text = "of a target with several: its number, or words of its instruction; may be repeated"
+    parser.add_argument("--task", type=_number_or_text, action="append", help=help_text)
+    _add_cleaning(parser)
+
+
+def target_reading(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("task", *_CLEANING)}
 
 
 def _number_or_text(text: str) -> str | int:
@@ -69,11 +75,28 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     )
     add("--observation-keys", nargs="+", default=(), metavar="NAME", help="columns or arrays (default: like obs_0)")
     add("--action-columns", nargs="+", default=(), metavar="NAME", help="columns or arrays (default: like action_0)")
+    _add_cleaning(parser)
+
+
+def _add_cleaning(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--task-per", choices=("file", "folder"), help="what makes a task (default: from the files and their names)")
+    add(
+        "--keep",
+        nargs="+",
+        type=str.lower,
+        choices=KEEPABLE,
+        default=(),
+        help="keep idle steps, failed episodes, or steps in which a policy acted (default: leave them out)",
+    )
+    add("--rate", type=float, metavar="HZ", help="to bring the recordings to, or of those that tell none")
+    add(
+        "--sparse", nargs="+", default=(), metavar="NAME", help="arrays of a zarr that were written without some chunks"
+    )
 
 
 def reading(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("actions", "observation_keys", "action_columns", "task_per")}
+    return {name: getattr(arguments, name) for name in ("actions", "observation_keys", "action_columns", *_CLEANING)}
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from mtil_baselines.expert_training.reverse_kl import ReverseKLPPO
 from mtil_baselines.expert_training.vec_env import TrainingEnv
 from mtil_envs.experts.checkpoint import Checkpoint, Critic
-from mtil_envs.experts.network import HIDDEN, Network
-from mtil_envs.experts.policy import Normalizer, Policy
+from mtil_envs.policies.network import HIDDEN, Network
+from mtil_envs.policies.policy import Normalizer, Policy
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.recipe import Recipe
 

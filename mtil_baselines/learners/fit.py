@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mtil_baselines.learners.learner import PAPER_LEARNER, Learner
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import HIDDEN, Network
+from mtil_envs.policies.network import HIDDEN, Network
 from mtil_envs.spec.actions import ActionSpace, check_actions
 
 

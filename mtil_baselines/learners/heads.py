@@ -12,7 +12,7 @@ from mtil_baselines.learners.fit import examples_of, saturation_bounds
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import mean_and_scale
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.spec.actions import ActionSpace
 
 _ITERATIONS = 200

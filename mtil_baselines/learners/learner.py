@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from mtil_envs.experts.network import HIDDEN
+from mtil_envs.policies.network import HIDDEN
 from mtil_envs.spec.family import check_count
 
 SCHEDULES = ("constant", "cosine")

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.learners.fit import Examples, Fit
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 
 _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 2 * np.finfo(np.float32).eps, 1e-12
 

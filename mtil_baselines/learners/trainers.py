@@ -6,15 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from mtil_baselines import extras
-from mtil_baselines.learners.fit import Fit, examples_of_tasks, initial_network, pooled_examples, saturation_bounds
+from mtil_baselines.learners.fit import (
+    Examples,
+    Fit,
+    examples_of_tasks,
+    initial_network,
+    pooled_examples,
+    saturation_bounds,
+)
 from mtil_baselines.learners.heads import solved_head
 from mtil_baselines.learners.learner import Learner
-from mtil_baselines.learners.scaling import Scaling, scaled_for
+from mtil_baselines.learners.scaling import Scaling, scaled_for, varies
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.spec.seeds import stream_seed
 
 TRAINERS = ("compiled", "imitation")
+_ROUNDING_SWAY = 1e-4  # of an action's size: a head with smaller weights has fitted only rounding errors
 
 
 def check_trainer(name: str) -> None:
@@ -31,6 +39,26 @@ def _train(trainer: str, fit: Fit) -> Network:
     else:
         from mtil_baselines.learners.compiled.train import train
     return train(fit)
+
+
+def _finetune(trainer: str, fit: Fit, data: Examples) -> Network:
+    """On standardised data. An action that is constant there has no deviation to tell its unit.
+
+    It is scaled by how far the network can move it. If the network gives that constant already, it stays so.
+    """
+    scaling, start = Scaling.of(data), fit.start
+    is_locked = np.zeros(start.head_b.shape[1], bool)
+    if not data.discrete:
+        sway = np.linalg.norm(start.head_w, axis=1).max(axis=0)
+        is_constant = ~varies(data.actions)
+        is_locked = is_constant & (sway <= _ROUNDING_SWAY * np.abs(scaling.action_mean))
+        scaling = replace(scaling, action_scale=np.where(is_constant & ~is_locked, sway, scaling.action_scale))
+    network = scaling.raw_network(_train(trainer, scaling.standard_fit(fit)))
+    head_w, head_b = (
+        np.where(is_locked, start.head_w, network.head_w),
+        np.where(is_locked, start.head_b, network.head_b),
+    )
+    return replace(network, head_w=head_w, head_b=head_b)
 
 
 def fit_network(
@@ -57,6 +85,7 @@ def fit_network(
     fresh = initial_network(rng, observation_space, action_space, len(tasks), hidden)
     if learner.standardize:
         fresh = scaled_for(fresh, pooled, observation_space)
+    is_finetuning = start is not None and not frozen
     start = frozen_encoder.with_heads(fresh) if frozen_encoder else start or fresh
     if start.w1.shape != fresh.w1.shape:
         raise ValueError(f"the encoder takes {len(start.w1)} inputs, the task has {len(fresh.w1)}")
@@ -70,7 +99,9 @@ def fit_network(
     else:
         bounds, batch_seed = saturation_bounds(action_space, learner), stream_seed("batches", seed, frozen)
         fit = Fit(tasks, action_space, start, updates, batch_seed, head_l2, frozen, learner, bounds)
-        if learner.standardize:
+        if learner.standardize and is_finetuning:
+            network = _finetune(trainer, fit, pooled)
+        elif learner.standardize:
             scaling = Scaling.of(pooled)
             network = scaling.raw_network(_train(trainer, scaling.standard_fit(fit)))
         else:

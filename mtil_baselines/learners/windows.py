@@ -12,7 +12,7 @@ from mtil_baselines.learners.heads import with_ones
 from mtil_baselines.learners.pairs import Pairs, find_pairs
 from mtil_baselines.learners.scaling import mean_and_scale, varies
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.chunk_policy import ChunkScaling, window_features
+from mtil_envs.policies.chunk_policy import ChunkScaling, window_features
 
 _SAMPLE_NUMBERS = 2**22  # statistics are taken over as many steps as have about this many numbers
 _REPLAYED_NUMBERS = 2**22

@@ -15,7 +15,7 @@ from mtil_baselines.learners.torch.sampling import target_batch
 from mtil_baselines.learners.torch.task_network import TaskNetwork, outputs
 from mtil_baselines.methods.baseline import OnTaskNetwork
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.policy import Policy
 
 
 @dataclass(frozen=True, repr=False)

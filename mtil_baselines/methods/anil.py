@@ -16,8 +16,8 @@ from mtil_baselines.learners.torch.fit import as_network, initial_weights, run_a
 from mtil_baselines.learners.torch.sampling import Sampler
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy
 
 _TASKS_AT_ONCE = 16
 _SUPPORT_STEPS = 32

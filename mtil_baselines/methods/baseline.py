@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mtil_baselines.learners.torch.fit import CPU, check_device, named_arrays, r
 from mtil_baselines.learners.torch.task_network import TaskNetwork, train_task_network
 from mtil_baselines.learners.trainers import check_trainer
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.spec.family import check_count
 
 
@@ -43,6 +43,10 @@ class Baseline:
     def counted_sources(self, sources: int) -> int:
         """How many sources' worth of samples its pretraining draws."""
         return self.learner.counted_sources(sources)
+
+    def for_an_arm(self) -> Self:
+        """With the settings that `fit` gives it where the actions are an arm's positions."""
+        return self
 
     def prior_arrays(self, prior: Any) -> dict[str, np.ndarray]:
         """The prior as arrays that can be stored."""

@@ -8,7 +8,7 @@ import numpy as np
 from mtil_baselines.learners.trainers import fit_network
 from mtil_baselines.methods.baseline import Baseline
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.policy import Policy
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,7 +15,7 @@ from mtil_baselines.learners.torch import Tensor, Tensors, sequence
 from mtil_baselines.learners.torch.sequence import Batch, SequencePrior, Weights
 from mtil_baselines.methods.sequence import SequenceBaseline
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.chunk_policy import ChunkPolicy, ChunkScaling
+from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 
 _HIDDEN_LAYERS = 3

@@ -16,7 +16,7 @@ import numpy as np
 from mtil_baselines.learners.torch.sequence import Finetuning, SequencePrior
 from mtil_baselines.learners.windows import Episodes
 from mtil_baselines.methods.chunked import OnChunked
-from mtil_envs.experts.chunk_policy import ChunkScaling
+from mtil_envs.policies.chunk_policy import ChunkScaling
 
 _MOST_STRETCHES = 64  # of a longer target, a random choice is looked up
 _STEPS_AT_ONCE = 4096

@@ -17,8 +17,8 @@ from mtil_baselines.learners.scaling import fold_normalizer, mean_and_scale
 from mtil_baselines.methods.baseline import NetworkBaseline
 from mtil_baselines.methods.pooled import fit_pooled
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy
 
 _ITERATIONS = 50
 

@@ -22,7 +22,7 @@ from mtil_baselines.learners.torch import Tensor, Tensors, sequence, torch
 from mtil_baselines.learners.torch.fit import linear
 from mtil_baselines.learners.torch.sequence import Batch, Weights
 from mtil_baselines.methods.sequence import SequenceBaseline
-from mtil_envs.experts.chunk_policy import TIME_FEATURES, ChunkPolicy, ChunkScaling, time_features
+from mtil_envs.policies.chunk_policy import TIME_FEATURES, ChunkPolicy, ChunkScaling, time_features
 from mtil_envs.spec.actions import ActionSpace
 
 _ENCODER_LAYERS, _DENOISER_HIDDEN_LAYERS = 4, 2

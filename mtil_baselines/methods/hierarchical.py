@@ -23,8 +23,8 @@ from mtil_baselines.learners.torch.task_distribution import TaskDistribution
 from mtil_baselines.learners.torch.task_network import TaskNetwork, dynamics_nll, outputs
 from mtil_baselines.methods.baseline import OnTaskNetwork
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy
 
 _TRUST_IN_DYNAMICS = 0.7
 _CANDIDATES = 12

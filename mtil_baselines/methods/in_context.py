@@ -16,7 +16,7 @@ from mtil_baselines.learners.torch.fit import StepTensors, linear
 from mtil_baselines.learners.torch.sampling import Sampler
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.policy import Policy
 
 _TASKS_AT_ONCE = 32
 _SUPPORT_STEPS = 16

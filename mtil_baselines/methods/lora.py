@@ -18,7 +18,7 @@ from mtil_baselines.learners.torch.fit import initial_layer
 from mtil_baselines.learners.torch.sequence import Batch, Finetuning, SequencePrior, Weights
 from mtil_baselines.learners.windows import Episodes
 from mtil_baselines.methods.chunked import OnChunked
-from mtil_envs.experts.chunk_policy import ChunkPolicy, ChunkScaling
+from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 
 

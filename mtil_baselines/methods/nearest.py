@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from mtil_baselines.learners.heads import task_loss
 from mtil_baselines.methods.mtbc import OnMultitaskEncoder
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy
 
 
 @dataclass(frozen=True, repr=False)

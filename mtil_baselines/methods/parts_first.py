@@ -36,7 +36,7 @@ from mtil_baselines.learners.windows import Episodes
 from mtil_baselines.methods.baseline import check_parts
 from mtil_baselines.methods.sequence import OnWindows
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.chunk_policy import ChunkPolicy
+from mtil_envs.policies.chunk_policy import ChunkPolicy
 from mtil_envs.spec.seeds import stream_seed
 
 _MOST_PRETRAINING, _LEAST_FINETUNING, _MOST_FINETUNING = 6000, 200, 4000

@@ -7,8 +7,8 @@ from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.trainers import fit_network
 from mtil_baselines.methods.baseline import NetworkBaseline
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy
 
 
 def fit_pooled(sources: Sequence[Demonstrations], updates: int, seed: int, trainer: str, learner: Learner) -> Network:

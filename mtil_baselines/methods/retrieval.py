@@ -3,7 +3,8 @@ Imitation"). The action at s is sum_i w_i a_i over the k steps of the target tha
 features f, with w = softmax(-|f(s) - f(s_i)| / width). Discrete actions vote.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from mtil_baselines.learners.fit import examples_of
 from mtil_baselines.learners.heads import regression_targets
 from mtil_baselines.methods.mtbc import OnMultitaskEncoder
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.retrieval_policy import RetrievalPolicy
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.retrieval_policy import RetrievalPolicy
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,11 @@ class Retrieval(OnMultitaskEncoder):
     neighbours: int = 2
     width: float = 0.2
     focus: float = 1.0
+
+    def for_an_arm(self) -> Self:
+        """With a mean over many steps, unless that was changed, so that the commands do not jump between them."""
+        is_usual = (self.neighbours, self.width) == (Retrieval.neighbours, Retrieval.width)
+        return replace(self, neighbours=32, width=1.0) if is_usual else self
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> RetrievalPolicy:
         """A policy that looks its observations up among the target's."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from mtil_baselines.learners.torch.sequence import (
 )
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.chunk_policy import ChunkPolicy, ChunkScaling
+from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 from mtil_envs.spec.seeds import stream_seed
 
@@ -67,6 +67,11 @@ class OnWindows(TorchBaseline):
     def counted_sources(self, sources: int) -> int:
         """A batch has one size, however many sources there are."""
         return min(sources, 1)
+
+    def for_an_arm(self) -> Self:
+        """With what is left to the data set for an arm that is driven by positions, and that is told its directions."""
+        play = self.play or min(self._longest_play, self.chunk or self._longest_play)
+        return replace(self, history=self.history or 1, play=play, chunk=self.chunk or max(play, self._usual_chunk))
 
     def _scaling_and_play(self, sources: windows.Episodes) -> tuple[ChunkScaling, int]:
         """As the settings say or, where they are None, as the data suggests."""

@@ -27,7 +27,7 @@ from mtil_baselines.learners.torch.sequence import ChunkPrior, Weights, layers_n
 from mtil_baselines.learners.windows import Episodes
 from mtil_baselines.methods.sequence import OnWindows
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.attention_policy import BLOCKS, HEADS, AttentionPolicy
+from mtil_envs.policies.attention_policy import BLOCKS, HEADS, AttentionPolicy
 from mtil_envs.spec.seeds import stream_seed
 
 _TASKS_AT_ONCE = 16

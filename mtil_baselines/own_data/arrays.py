@@ -11,8 +11,9 @@ import numpy as np
 from mtil_baselines.own_data.boundaries import Mark, episode_ends, episode_order, is_measurement, mark_of
 from mtil_baselines.own_data.choice import ACTION, OBSERVATION, Choice, Entry, Part, choose, column_names
 from mtil_baselines.own_data.naming import Naming, counted, listed, plain
+from mtil_baselines.own_data.step_marks import are_flags, read_steps
 from mtil_baselines.own_data.task import Columns, Task, check_size, errors_of, join
-from mtil_envs.experts.base_policy import flatten
+from mtil_envs.policies.base_policy import flatten
 
 _LONGEST_FRAME_STACK = 16  # an axis that is longer counts an episode's steps
 
@@ -57,7 +58,7 @@ def task_of_arrays(
             return _task_of_rows_of_episodes(name, arrays, naming)
         choice = choose(_entries(arrays, leading_axes=1), naming, is_table)
         loaded = _load(arrays, [entry.name for entry in choice.entries])
-        marks = {} if one_episode else _load(arrays, _mark_names(arrays, choice, leading_axes=1))
+        marks = _load(arrays, _mark_names(arrays, choice, leading_axes=1, one_episode=one_episode))
         task = assemble(name, choice, loaded, {key: values.ravel() for key, values in marks.items()}, one_episode)
         return _with_stored_final_observations(task, choice, arrays)
 
@@ -89,7 +90,7 @@ def assemble(
     marks: Mapping[str, np.ndarray],
     one_episode: bool = False,
 ) -> Task:
-    """`arrays` has the chosen entries, and `marks` has those that tell where episodes end."""
+    """`arrays` has the chosen entries, and `marks` has those that are a `Mark`."""
     observations = _matrix(choice.observations, arrays, keep_integers=False)
     actions = _matrix(choice.actions, arrays, keep_integers=True)
     steps = len(actions)
@@ -99,7 +100,7 @@ def assemble(
     if order is not None:
         observations, actions = observations[order], actions[order]
         marks = {key: values[order] if len(values) == steps else values for key, values in marks.items()}
-        notes = ("The episodes' rows were interleaved, and were put together by their ids",)
+        notes = ("The episodes' rows were interleaved or out of order, and were put in order",)
     ends = np.array([steps]) if one_episode else episode_ends(marks, steps, len(observations))
     if ends is not None and len(observations) == steps + len(ends):
         final_rows = ends + np.arange(len(ends))
@@ -111,10 +112,27 @@ def assemble(
     else:
         hint = "; for a final observation after each episode, add episode_ends" if ends is None else ""
         raise ValueError(f"it has {len(observations)} observations and {steps} actions{hint}")
-    boundaries = [key for key in marks if mark_of(key) is not Mark.COUNTER]
-    left_out = {key: reason for key, reason in choice.left_out.items() if key not in boundaries}
-    validation = np.zeros(len(ends), bool)
-    return Task(name, observations, actions, ends, finals, validation, _columns(choice), choice.naming, left_out, notes)
+    step_marks, rate = read_steps(marks, ends)
+    used = [key for key, values in marks.items() if _is_used_up(mark_of(key), values)]
+    return Task(
+        name=name,
+        observations=observations,
+        actions=actions,
+        steps=step_marks,
+        episode_ends=ends,
+        final_observations=finals,
+        validation=np.zeros(len(ends), bool),
+        columns=_columns(choice),
+        naming=choice.naming,
+        left_out={key: reason for key, reason in choice.left_out.items() if key not in used},
+        notes=notes,
+        rate=rate,
+    )
+
+
+def _is_used_up(mark: Mark | None, values: np.ndarray) -> bool:
+    """Whether a column need not be listed among those that are left out."""
+    return are_flags(values) if mark and mark.is_judgement else mark is not Mark.COUNTER
 
 
 def _columns(choice: Choice) -> Columns:
@@ -150,14 +168,16 @@ def _entries(arrays: Arrays, leading_axes: int) -> list[Entry]:
     return entries
 
 
-def _mark_names(arrays: Arrays, choice: Choice, leading_axes: int) -> list[str]:
+def _mark_names(arrays: Arrays, choice: Choice, leading_axes: int, one_episode: bool = False) -> list[str]:
     """A mark has one number for each step or episode, unlike a camera that is called frame."""
     names = []
     for name in choice.left_out:
         mark, array = mark_of(name), arrays[name]
-        if array.obstacle and mark not in (None, Mark.ID, Mark.COUNTER):
+        if mark is None or (one_episode and not mark.is_within_episodes):
+            continue
+        if array.obstacle and mark not in (Mark.ID, Mark.COUNTER):
             raise ValueError(f"its {name} {array.obstacle}")
-        if mark and not array.obstacle and array.shape and math.prod(array.shape[leading_axes:]) == 1:
+        if not array.obstacle and (array.shape or mark.is_judgement) and math.prod(array.shape[leading_axes:]) == 1:
             names.append(name)
     return names
 
@@ -252,6 +272,9 @@ def _task_of_rows_of_episodes(name: str, arrays: Arrays, naming: Naming) -> Task
         boundaries = {"done": real_steps(flagged | is_last)}
     else:
         boundaries = {"episode_lengths": lengths}
+    for key, values in marks.items():
+        if (mark := mark_of(key)) and mark.is_within_episodes and values.size in (episodes, episodes * longest):
+            boundaries[key] = real_steps(np.broadcast_to(values.reshape(episodes, -1), (episodes, longest)))
     task = assemble(name, choice, {key: real_steps(array) for key, array in loaded.items()}, boundaries)
     task = replace(task, left_out={key: reason for key, reason in task.left_out.items() if key not in marks})
     note = "The arrays' axes were read as (episodes, steps, numbers)"

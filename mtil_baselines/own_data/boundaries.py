@@ -3,29 +3,55 @@
 import re
 from collections.abc import Mapping
 from enum import Enum
+from functools import lru_cache
 
 import numpy as np
 
 from mtil_baselines.own_data.naming import plain
 
 EPISODE_WORD = "(episode|eps?|traj|trajectory|demo|demonstration|rollout|trial)"
+TIME_UNITS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # in seconds
+
+_FLAG_OF = "(next_|(complementary_)?infos?[_/])?(episode_)?(is_)?"
 
 
 class Mark(Enum):
-    """A kind of array that marks episodes, with the names that it goes by."""
+    """A kind of array that marks episodes or steps, with the names that it goes by."""
 
     ID = rf"{EPISODE_WORD}s?_?(ids?|index|indices|idx|num|number|no|nr)?"
     ENDS = rf"{EPISODE_WORD}_?ends?"  # positions, or a flag for each step
     STARTS = rf"{EPISODE_WORD}_?starts?|is_first|first|new_episode"  # likewise
     LENGTHS = rf"({EPISODE_WORD}_?|path_)(lengths?|lens?)|lengths"
     END_FLAG = r"(next_)?(is_)?(dones?|terminals?|terminated|terminations?|truncated|truncations?|timeouts?)|is_last"
-    COUNTER = r"t|time|timestamp|(time_?)?steps?|(step|frame)(_?(id|index|idx|num|number))?"
+    COUNTER = (
+        rf"(t|times?|time_?stamps?)(_({'|'.join(TIME_UNITS)}))?"
+        r"|(time_?)?steps?|(step|frame)(_?(id|index|idx|num|number))?"
+    )
     SPLITS = "indices"  # imitation's positions between episodes
+    SUCCESS = rf"{_FLAG_OF}(success(es|ful)?|succeeded)"
+    FAILURE = rf"{_FLAG_OF}fail(ed|ures?)?"
+    BY_PERSON = rf"{_FLAG_OF}((human_)?interventions?|intervened|intervening|takeover|(human|user)_acting)"
+    BY_POLICY = rf"{_FLAG_OF}(policy_acting|autonomous)"
+
+    @property
+    def is_judgement(self) -> bool:
+        """Whether it tells which steps are demonstrations."""
+        return self in (Mark.SUCCESS, Mark.FAILURE, Mark.BY_PERSON, Mark.BY_POLICY)
+
+    @property
+    def is_within_episodes(self) -> bool:
+        """Whether it says something even of a file that is one episode."""
+        return self.is_judgement or self is Mark.COUNTER
 
 
+def words_of(name: str) -> str:
+    """The form in which marks are known: "Time (s)" is "time_s"."""
+    return re.sub(r"[-._(\[]+", "_", plain(name)).rstrip(")]").removeprefix("meta/")
+
+
+@lru_cache(maxsize=4096)  # each episode of a file has the same names
 def mark_of(name: str) -> Mark | None:
-    words = re.sub(r"[.-]", "_", plain(name)).removeprefix("meta/")
-    return next((mark for mark in Mark if re.fullmatch(mark.value, words)), None)
+    return next((mark for mark in Mark if re.fullmatch(mark.value, words_of(name))), None)
 
 
 def is_measurement(name: str, values: np.ndarray) -> bool:
@@ -60,6 +86,8 @@ def episode_ends(marks: Mapping[str, np.ndarray], steps: int, observations: int)
     ends = next(iter(stated.values()))
     if any(not np.array_equal(ends, other) for other in stated.values()):
         raise ValueError(f"its {' and '.join(sorted(stated))} disagree on where episodes end")
+    if all(mark_of(name) is Mark.ID for name in stated):  # two episodes in a row may have one id
+        ends = np.union1d(ends, restarts)
     # Flags may miss an episode that ran out of time, and may stay set from a success to the end of its episode.
     cleared = np.flatnonzero(flagged[:-1] & ~flagged[1:]) + 1
     if not np.isin(cleared, ends).all():
@@ -68,10 +96,10 @@ def episode_ends(marks: Mapping[str, np.ndarray], steps: int, observations: int)
 
 
 def episode_order(marks: Mapping[str, np.ndarray], steps: int) -> np.ndarray | None:
-    """The order of rows that brings each episode's steps together, or None if they are together already.
+    """The order of rows that brings each episode's steps together, or None if they are in order already.
 
-    Episodes are interleaved in the log of several environments. An id also comes back when two logs are joined,
-    but then its steps are counted from the start again.
+    Episodes are interleaved in the log of several environments, and a table's rows may have been shuffled.
+    An id also comes back when two logs are joined, but then its steps are counted from the start again.
     """
     per_step = {name: values for name, values in marks.items() if len(values) == steps}
     name = next((name for name in per_step if mark_of(name) is Mark.ID), None)
@@ -79,15 +107,18 @@ def episode_order(marks: Mapping[str, np.ndarray], steps: int) -> np.ndarray | N
         return None
     ids = per_step[name]
     run_ends = _ends_before(ids[1:] != ids[:-1])
-    if len(np.unique(ids[run_ends - 1])) == len(run_ends):
+    are_together = len(np.unique(ids[run_ends - 1])) == len(run_ends)
+    counters = {each: values for each, values in per_step.items() if mark_of(each) is Mark.COUNTER}
+    counters = {each: values.astype(float) for each, values in counters.items() if values.dtype.kind in "iuf"}
+    # A column that is only called t may be anything, so no rows are sorted by it.
+    sorting = next((values for each, values in counters.items() if words_of(each) != "t"), None)
+    if are_together and (sorting is None or (np.diff(sorting)[ids[1:] == ids[:-1]] > 0).all()):
         return None
-    order = np.argsort(ids, kind="stable")
+    order = np.argsort(ids, kind="stable") if sorting is None else np.lexsort((sorting, ids))
+    if not counters:
+        return order if len(run_ends) > steps / 2 else None
     within_episode = ids[order][1:] == ids[order][:-1]
-    counters = [values for each, values in per_step.items() if mark_of(each) is Mark.COUNTER]
-    counters = [values[order].astype(float) for values in counters if values.dtype.kind in "iuf"]
-    if counters:
-        return order if all((np.diff(values)[within_episode] > 0).all() for values in counters) else None
-    return order if len(run_ends) > steps / 2 else None
+    return order if all((np.diff(values[order])[within_episode] > 0).all() for values in counters.values()) else None
 
 
 def _ends_before(next_is_first: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ UNUSED = "unused"
 
 _LARGEST_MATRIX = 256  # a larger one for each step is a depth or grey image
 _OBSERVATION_GROUP = re.compile(r"^(obs|observations?)/", re.IGNORECASE)
+_ACTION_OF_A_PART = re.compile("(mobile_)?(base|chassis|wheels?|torso|lift|waist|head|neck|gripper|hand)[_.]actions?")
 # Words with which loggers name what they record beside the observation or the action.
 _NEVER_A_COMPONENT = re.compile(r"(^|_)(next|logps?|logprobs?|probs?|probability|logits?|entropy|mask|is_pad)(_|$)")
 _SELDOM_A_COMPONENT = re.compile(
@@ -216,7 +217,7 @@ def _usual_entries(side: Side, entries: Sequence[Entry], is_table: bool) -> list
     for prefix in side.prefixes:
         whole = [entry for entry in entries if re.fullmatch(prefix, plain(entry.name)) and not entry.is_camera]
         if whole and not is_table:
-            return [_the_whole_array(side, whole)]
+            return [_the_whole_array(side, whole), *_actions_of_other_parts(side, entries)]
         grouped = [entry for entry in entries if re.match(f"({prefix})/", plain(entry.name)) and entry.is_flat]
         if grouped and not is_table:
             return grouped
@@ -227,6 +228,11 @@ def _usual_entries(side: Side, entries: Sequence[Entry], is_table: bool) -> list
     like = f"called like {side.example}" if is_table else f"called {side.noun}s"
     remark = f". Cameras are left out: {listed(cameras)}" if cameras and side is OBSERVATION else ""
     raise ValueError(f"it has no numbers {like}: choose with {side.how_to_choose}, from {usable}{remark}")
+
+
+def _actions_of_other_parts(side: Side, entries: Sequence[Entry]) -> list[Entry]:
+    """Such as Mobile ALOHA's base_action, which drives the wheels while its action drives the arms."""
+    return [entry for entry in entries if side is ACTION and _ACTION_OF_A_PART.fullmatch(plain(entry.name))]
 
 
 def _the_whole_array(side: Side, whole: list[Entry]) -> Entry:

@@ -1,6 +1,7 @@
 """Does pretraining help on this data, and which method? Each task in turn is the target, and the others are sources."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,12 +12,14 @@ from tqdm import tqdm
 from mtil_baselines.benchmark.method import Method, needs_sources, shared_pretraining
 from mtil_baselines.own_data import holdout, quality
 from mtil_baselines.own_data.action_spaces import Actions
+from mtil_baselines.own_data.cleaning.clean import Cleaning, clean
 from mtil_baselines.own_data.naming import Naming, listed
 from mtil_baselines.own_data.reading import describe, read_tasks, tell
 from mtil_baselines.own_data.settings import find_method, is_baseline, with_budget
 from mtil_baselines.own_data.sources import TaskPer
 from mtil_baselines.own_data.task import Task
-from mtil_baselines.own_data.training import Pretrained, pretrain
+from mtil_baselines.own_data.training import Pretrained, pretrain, suited_to
+from mtil_baselines.own_data.units import warn_of_mixed_units
 from mtil_envs.spec.family import check_count
 
 DEFAULT_METHODS = ("bc-tuned", "mtbc-tuned", "mtbc-shrunk-tuned", "pooled-finetune-tuned")
@@ -35,6 +38,9 @@ def compare(
     observation_keys: Sequence[str] = (),
     action_columns: Sequence[str] = (),
     task_per: TaskPer = None,
+    keep: Collection[str] = (),
+    rate: float | None = None,
+    sparse: Sequence[str] = (),
     updates: int | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -61,8 +67,10 @@ def compare(
     if not counts:
         raise ValueError("episodes must list at least one number")
     seed = check_count("seed", seed)
-    tasks = read_tasks(data, actions, Naming.of(observation_keys, action_columns), task_per)
+    cleaning = Cleaning(keep, rate)
+    tasks = clean(read_tasks(data, actions, Naming.of(observation_keys, action_columns, sparse), task_per), cleaning)
     describe(tasks)
+    warn_of_mixed_units(tasks)
     rows = []
     for target in tqdm(_targets(tasks, counts[0], targets), unit="task", disable=None, leave=False):
         sources = [holdout.trainable(task) for task in tasks if task is not target]
@@ -120,14 +128,14 @@ def _most_training_episodes(task: Task) -> int:
 def pretrain_each(methods: Mapping[str, Method], sources: Sequence[Task], seed: int) -> dict[str, Pretrained]:
     """Baselines that differ in their adaptation alone share one pretraining."""
     pretrained = {}
-    shared: dict[Any, Any] = {}
-    for name, method in methods.items():
+    shared: dict[Any, Pretrained] = {}
+    for name, given in methods.items():
+        method = suited_to(given, sources)
         pretraining = shared_pretraining(method) if is_baseline(method) else None
         if pretraining is not None and pretraining in shared:
-            pretrained[name] = Pretrained(method, shared[pretraining])
+            pretrained[name] = replace(shared[pretraining], method=method)
         else:
-            pretrained[name] = pretrain(method, sources, seed)
-            shared[pretraining] = pretrained[name].prior
+            pretrained[name] = shared[pretraining] = pretrain(method, sources, seed)
     return pretrained
 
 

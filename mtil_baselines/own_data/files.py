@@ -17,13 +17,15 @@ def _start(file: Path) -> bytes:
         return opened.read(len(_LFS_POINTER))
 
 
-def is_placeholder(file: Path) -> bool:
-    """Whether it is what `git clone` leaves of a large file when Git LFS is not installed."""
-    return _start(file) == _LFS_POINTER
+def is_fetched(file: Path) -> bool:
+    """Whether it is there, and is not what `git clone` leaves of a large file when Git LFS is not installed."""
+    return file.is_file() and _start(file) != _LFS_POINTER
 
 
 def check_readable(file: Path) -> None:
     """Whatever its name says, a ValueError for a file that is none of the layouts."""
+    if file.is_symlink() and not file.exists():
+        raise ValueError("it is a link that leads nowhere, as when a download is not finished")
     start = _start(file)
     if not start:
         raise ValueError("it is empty")

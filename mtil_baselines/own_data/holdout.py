@@ -1,6 +1,5 @@
 """Which episodes are trained on, and which are held out to measure the error."""
 
-import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,13 +29,6 @@ def evenly_spaced(positions: np.ndarray, count: int) -> np.ndarray:
     return positions[(2 * np.arange(count) + 1) * len(positions) // (2 * count)]
 
 
-def episode_checksums(task: Task) -> np.ndarray:
-    """By these a prior recognises an episode that it was trained on."""
-    episodes = np.split(task.observations, task.episode_ends[:-1])
-    digests = [hashlib.blake2b(episode.tobytes(), digest_size=8).digest() for episode in episodes]
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
 def trainable(task: Task) -> Task:
     """Without the episodes that its file keeps for validation."""
     if task.validation.all():
@@ -55,7 +47,8 @@ def split_source(task: Task, share: float) -> Split:
 
 def split_target(task: Task, seen: np.ndarray) -> Split:
     """An episode whose checksum is in `seen` was a source, so it tells nothing about new ones."""
-    unseen = np.flatnonzero(~np.isin(episode_checksums(task), seen))
+    assert task.checksums is not None
+    unseen = np.flatnonzero(~np.isin(task.checksums, seen))
     if task.validation.any() and np.isin(np.flatnonzero(task.validation), unseen).all():
         return _by_validation(task)
     if task.validation.any() or not len(unseen):
@@ -80,8 +73,7 @@ def _holding_out_the_end(task: Task) -> Split:
     cut = steps - int(TARGET_SHARE * steps)
     if cut == steps:
         return _nothing_held_out(task)
-    finals = np.vstack([task.observations[cut], task.final_observations])
-    in_two = replace(task, episode_ends=np.array([cut, steps]), final_observations=finals, validation=np.zeros(2, bool))
+    in_two = task.cut_at(np.array([cut]))
     return replace(_holding_out(in_two, np.array([1])), description=f"the last {steps - cut} steps of the one episode")
 
 

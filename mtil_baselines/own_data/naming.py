@@ -14,18 +14,25 @@ class Naming:
 
     Attributes:
         alphabetical: Whether the reader sorts what it chooses, as it did for the priors of format version 1.
+        sparse: The arrays of a zarr whose absent chunks hold nothing but the fill value.
     """
 
     observation_keys: tuple[str, ...] = ()
     action_columns: tuple[str, ...] = ()
     alphabetical: bool = False
+    sparse: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, observation_keys: Sequence[str] | str = (), action_columns: Sequence[str] | str = ()) -> "Naming":
-        return cls(_as_names(observation_keys), _as_names(action_columns))
+    def of(
+        cls,
+        observation_keys: Sequence[str] | str = (),
+        action_columns: Sequence[str] | str = (),
+        sparse: Sequence[str] | str = (),
+    ) -> "Naming":
+        return cls(as_names(observation_keys), as_names(action_columns), sparse=as_names(sparse))
 
 
-def _as_names(names: Sequence[str] | str) -> tuple[str, ...]:
+def as_names(names: Iterable[str] | str) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 

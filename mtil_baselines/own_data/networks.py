@@ -10,7 +10,7 @@ from mtil_baselines.own_data.holdout import trainable
 from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.reading import read_tasks
 from mtil_baselines.own_data.training import as_demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.spec.family import check_count
 
 

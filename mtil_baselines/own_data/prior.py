@@ -2,7 +2,7 @@
 
 import json
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,12 @@ from mtil_baselines.benchmark.method import Method, needs_sources
 from mtil_baselines.methods.catalog import STATE_BASELINES
 from mtil_baselines.own_data import holdout
 from mtil_baselines.own_data.action_spaces import Actions
-from mtil_baselines.own_data.naming import Naming
+from mtil_baselines.own_data.cleaning.clean import Cleaning, clean
+from mtil_baselines.own_data.cleaning.rates import are_alike, can_be_resampled
+from mtil_baselines.own_data.extent import NO_SPREAD, Extent, Spread
+from mtil_baselines.own_data.instructions import Which
+from mtil_baselines.own_data.limits import recorded_limits
+from mtil_baselines.own_data.naming import Naming, as_names
 from mtil_baselines.own_data.quality import tell_errors
 from mtil_baselines.own_data.reading import describe, read_target, read_tasks, tell
 from mtil_baselines.own_data.settings import find_method, is_baseline, settings_of, with_budget, with_settings
@@ -21,7 +26,9 @@ from mtil_baselines.own_data.source_networks import has_source_networks, source_
 from mtil_baselines.own_data.sources import TaskPer
 from mtil_baselines.own_data.task import Columns, Task
 from mtil_baselines.own_data.training import Pretrained, pretrain
+from mtil_baselines.own_data.units import tell_rescaling, warn_of_mixed_units
 from mtil_baselines.paper import diversity
+from mtil_envs.policies.transforms import Directions
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.family import check_count
 from mtil_envs.storage import Arrays, NpzFormat, PathLike, write_atomically
@@ -35,7 +42,12 @@ def _migrate_from_version_1(arrays: Arrays) -> None:
     arrays["source_episodes"] = np.zeros(0, np.uint64)
 
 
-FORMAT = NpzFormat("mtil prior", version=2, migrations={1: _migrate_from_version_1})
+def _migrate_from_version_2(arrays: Arrays) -> None:
+    """It had no extent of the sources, but some of their observations."""
+    arrays |= Extent(Spread.of(arrays["source_states"]), NO_SPREAD, np.zeros(0)).arrays()
+
+
+FORMAT = NpzFormat("mtil prior", version=3, migrations={1: _migrate_from_version_1, 2: _migrate_from_version_2})
 DEFAULT_METHOD = "mtbc-tuned"
 DEFAULT_HELD_OUT = 0.1
 _MOST_SOURCES_MEASURED = 3  # each costs an adaptation
@@ -58,6 +70,9 @@ class Prior:
         source_episodes: A checksum of each episode that it was trained on.
         settings: All those of the baseline.
         own_method: A lab's method as it is after pretraining, or None for a baseline.
+        rate: The sources' steps in a second, if they tell.
+        extent: How far their numbers range.
+        directions: The further inputs that a baseline gets where the actions are an arm's positions.
     """
 
     method: str
@@ -71,6 +86,9 @@ class Prior:
     source_episodes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     settings: Mapping[str, Any] = field(default_factory=dict)
     own_method: Method | None = None
+    rate: float | None = None
+    extent: Extent | None = None
+    directions: Directions | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -86,12 +104,16 @@ class Prior:
         self,
         target: Any,
         *,
-        task: str | int | None = None,
+        task: Which = None,
+        task_per: TaskPer = None,
+        keep: Collection[str] = (),
+        rate: float | None = None,
+        sparse: Sequence[str] = (),
         updates: int | None = None,
         settings: Mapping[str, Any] | None = None,
         seed: int = 0,
     ) -> Any:
-        """A policy for the target, with `inputs` and `outputs`, as `load_policy` gives one.
+        """A policy for the target, with `inputs`, `outputs`, `rate` and `limits`, as `load_policy` gives one.
 
         It prints the error on episodes that neither the prior nor a first adaptation has seen, and warns if that is no
         better than the mean action's. The policy is then adapted to those too, unless the file keeps them for
@@ -99,38 +121,56 @@ class Prior:
 
         Args:
             target: As a source of `fit`.
-            task: If the target holds several tasks, the position of one, or words that its name alone has.
+            task: If the target holds several tasks, the number that its folder gives one, or words of its instruction.
+                All tasks that have those words are taken as one, and so are those that a list names.
+            task_per: "folder" takes all of its tasks as one.
+            keep: As for `fit`.
+            rate: As for `fit`. A target that then has another rate than the sources is a ValueError.
+            sparse: As for `fit`.
             updates: Of the adaptation, if the method has such a setting. The default is the method's own.
             settings: As for `fit`. Only those of the adaptation can still matter.
             seed: Of the adaptation.
         """
         method = with_budget(with_settings(self._method(), settings or {}), "updates", updates)
-        pretrained, seed = Pretrained(method, self.network), check_count("seed", seed)
-        data = self._read(target, task)
-        describe([data])
+        pretrained, seed = self._pretrained(method), check_count("seed", seed)
+        data = self._read(target, task, task_per, Cleaning(keep, rate), sparse)
+        describe([data], is_target=True)
+        if pretrained.extent:
+            tell_rescaling(pretrained.extent, data)
         split = holdout.split_target(data, self.source_episodes)
         policy = pretrained.adapt(split.training, seed)
         tell_errors(policy, split)
         everything = holdout.trainable(data)
         if len(everything.actions) > len(split.training.actions):
-            return pretrained.adapt(everything, seed)
-        return replace(policy)  # without the memory of the episodes that it was just shown
+            policy = pretrained.adapt(everything, seed)
+        outer = (data.angles, recorded_limits(data, pretrained.extent))
+        return replace(policy, transforms=(*filter(None, outer), *policy.transforms))
 
-    def diversity(self, target: Any, *, task: str | int | None = None) -> dict[str, Any]:
+    def diversity(
+        self,
+        target: Any,
+        *,
+        task: Which = None,
+        task_per: TaskPer = None,
+        keep: Collection[str] = (),
+        rate: float | None = None,
+        sparse: Sequence[str] = (),
+    ) -> dict[str, Any]:
         """The estimates that need demonstrations alone, where higher is better.
 
         The keys are `approx_kl`, `ridge_fit` and `state_overlap`, and `head_losses` for each source's loss on the
-        target, by name. A prior that is no `Network` is a ValueError.
+        target, by name. The arguments are as for `transfer`. A prior that is no `Network` is a ValueError.
         """
-        pretrained = Pretrained(self._method(), self.network)
+        pretrained = self._pretrained(self._method())
         if not has_source_networks(pretrained):
             raise ValueError(f"a prior of {self.method} has no network for each source: fit {DEFAULT_METHOD} for these")
-        data = self._read(target, task)
+        data = self._read(target, task, task_per, Cleaning(keep, rate), sparse)
+        seen, _ = pretrained.as_seen(data)
         losses = source_losses(pretrained, [data] * len(self.source_names))
-        nearest = source_network(self.network, int(losses.argmin()), data.observations.shape[1])
+        nearest = source_network(self.network, int(losses.argmin()), seen.observations.shape[1])
         return {
             "approx_kl": diversity.approx_kl(self.source_losses, losses),
-            "ridge_fit": diversity.ridge_fit(nearest.features(data.observations), data.actions),
+            "ridge_fit": diversity.ridge_fit(nearest.features(seen.observations), seen.actions),
             "state_overlap": diversity.state_overlap(self.source_states, data.observations),
             "head_losses": dict(zip(self.source_names, losses.tolist(), strict=True)),
         }
@@ -155,6 +195,9 @@ class Prior:
             "source_episodes": self.source_episodes,
             **{name: each for name, each in names.items() if each},
             **action_space_arrays(self.action_space),
+            **({"rate": self.rate} if self.rate else {}),
+            **(self.extent.arrays() if self.extent else {}),
+            **(self.directions.arrays() if self.directions else {}),
         }
         prefix = _prefix(is_own=self.own_method is not None)
         learnt = {prefix + name: array for name, array in method.prior_arrays(self.network).items()}
@@ -164,11 +207,25 @@ class Prior:
         method: Method = self.own_method or with_settings(STATE_BASELINES[self.method], self.settings)
         return method
 
-    def _read(self, target: Any, which: str | int | None) -> Task:
-        task = read_target(target, which, self.naming, self.columns, self.action_space)
+    def _pretrained(self, method: Method) -> Pretrained:
+        return Pretrained(method, self.network, self.extent if needs_sources(method) else None, self.directions)
+
+    def _read(self, target: Any, which: Which, task_per: TaskPer, cleaning: Cleaning, sparse: Sequence[str]) -> Task:
+        naming = replace(self.naming, sparse=as_names(sparse))
+        task = read_target(target, which, task_per, naming, self.columns, self.action_space)
         own, wanted = task.observations.shape[1], self.source_states.shape[1]
         if own != wanted:
             raise ValueError(f"{task.name} has observations of {own} numbers, and the sources of {wanted}")
+        [task] = clean([task], cleaning)
+        if self.rate and not task.rate:
+            task = replace(task, rate=self.rate).with_notes("It tells no rate, and is taken to have the sources'")
+        if needs_sources(self._method()) and not are_alike(task.rate, self.rate):
+            advice = "fit a prior on recordings of the target's rate"
+            if can_be_resampled(task):
+                advice = f"pass --rate {self.rate:g} and run the policy at that rate, or fit with --rate {task.rate:g}"
+            raise ValueError(
+                f"{task.name} has a rate of {task.rate:g} Hz, and the sources of {self.rate:g} Hz: {advice}"
+            )
         return task
 
 
@@ -189,6 +246,9 @@ def fit(
     observation_keys: Sequence[str] = (),
     action_columns: Sequence[str] = (),
     task_per: TaskPer = None,
+    keep: Collection[str] = (),
+    rate: float | None = None,
+    sparse: Sequence[str] = (),
     updates: int | None = None,
     settings: Mapping[str, Any] | None = None,
     held_out: float = DEFAULT_HELD_OUT,
@@ -207,8 +267,12 @@ def fit(
         actions: "continuous", "discrete", or the number of discrete actions. The default is to tell from the data.
         observation_keys: The columns or arrays of the observation, in order. The default is those like obs_0.
         action_columns: Those of the action. The default is those like action_0.
-        task_per: "folder" makes one task of the files that lie in one folder, and "file" makes a task of each. The
-            default is "folder" for files that hold one episode each and are named so, and else "file".
+        task_per: "folder" makes one task of the files that lie in one folder, or of a LeRobot folder, and "file"
+            makes a task of each. The default is "folder" for files that hold one episode each and are named so.
+        keep: What not to leave out: "idle" steps, "failed" episodes, and steps in which a "policy" acted.
+        rate: The steps in a second. Sources at another rate are brought to it, and those that tell none are taken to
+            have it. The default is the lowest of theirs.
+        sparse: The arrays of a zarr whose absent chunks hold nothing but the fill value.
         updates: Of pretraining, if the method has such a setting. The default is the method's own.
         settings: Of the method, such as `{"play": 4, "learner.hidden": 128}`.
         held_out: The share of each source's episodes that pretraining leaves out, to measure the error on. A source
@@ -225,13 +289,16 @@ def fit(
     seed = check_count("seed", seed)
     if not (isinstance(held_out, numbers.Real) and 0 <= held_out < 1):
         raise ValueError(f"held_out must be a share from 0 to below 1, got {held_out!r}")
-    tasks = read_tasks(sources, actions, Naming.of(observation_keys, action_columns), task_per)
+    cleaning = Cleaning(keep, rate)
+    tasks = clean(read_tasks(sources, actions, Naming.of(observation_keys, action_columns, sparse), task_per), cleaning)
     describe(tasks)
+    warn_of_mixed_units(tasks)
     splits = [holdout.split_source(task, held_out) for task in tasks]
     training = [split.training for split in splits]
     pretrained = pretrain(found, training, seed)
     _tell_errors_of_some(pretrained, splits, seed)
     trained_on = training if needs_sources(found) else []
+    checksums = [task.checksums for task in trained_on if task.checksums is not None]
     assert training[0].action_space is not None
     return Prior(
         method=name,
@@ -242,9 +309,12 @@ def fit(
         source_states=diversity.thinned_states([task.observations for task in training]),
         naming=training[0].naming,
         columns=training[0].columns,
-        source_episodes=np.concatenate([np.zeros(0, np.uint64), *map(holdout.episode_checksums, trained_on)]),
-        settings=settings_of(found) if is_baseline(found) else {},
+        source_episodes=np.concatenate([np.zeros(0, np.uint64), *checksums]),
+        settings=settings_of(pretrained.method) if is_baseline(found) else {},
         own_method=None if is_baseline(found) else pretrained.method,
+        rate=training[0].rate,
+        extent=pretrained.extent or Extent.of(training),
+        directions=pretrained.directions,
     )
 
 
@@ -287,9 +357,9 @@ def load_prior(path: PathLike, method: str | Method | None = None) -> Prior:
         source_episodes=arrays["source_episodes"],
         settings=json.loads(str(arrays["settings"])),
         own_method=None if method is None else find_method(method)[1],
+        rate=float(arrays["rate"]) if "rate" in arrays else None,
+        extent=Extent.from_arrays(arrays) if "extent/inputs" in arrays else None,
+        directions=Directions.from_arrays(arrays) if "directions/joints" in arrays else None,
     )
-    prefix = _prefix(is_own)
-    learnt = Arrays({each.removeprefix(prefix): array for each, array in arrays.items() if each.startswith(prefix)})
-    learnt.path = path
     reader: Any = prior._method()
-    return replace(prior, network=reader.read_prior(learnt))
+    return replace(prior, network=reader.read_prior(arrays.within(_prefix(is_own))))

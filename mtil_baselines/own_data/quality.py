@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.learners.heads import row_blocks
-from mtil_baselines.learners.scaling import mean_and_scale
+from mtil_baselines.learners.scaling import mean_and_scale, varies
 from mtil_baselines.own_data.holdout import Split
 from mtil_baselines.own_data.reading import tell
 from mtil_baselines.own_data.task import Task
-from mtil_envs.experts.base_policy import BasePolicy
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.base_policy import BasePolicy
+from mtil_envs.policies.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Errors:
 
 def actions_taken(policy: BasePolicy, task: Task) -> np.ndarray:
     """At each of the task's steps. A policy may remember, so it is shown each episode in order."""
-    if isinstance(policy, Policy):
+    if isinstance(policy, Policy) and not policy.transforms:
         blocks = row_blocks(len(task.actions), policy.network)
         taken = np.concatenate([policy(task.observations[rows]) for rows in blocks])
     else:
@@ -62,8 +62,9 @@ def errors(taken: np.ndarray, measured: Task, training: Task, whole: Task, media
     else:
         mean_action = training.actions.mean(axis=0, dtype=float)
         _, scale = mean_and_scale(whole.actions.astype(float))
+        scale[~varies(whole.actions)] = np.inf  # the limits hold a locked axis, whatever the policy says
     last_actions = np.roll(actions, 1, axis=0)
-    last_actions[measured.episode_ends - measured.episode_lengths] = mean_action
+    last_actions[measured.starts_a_stretch] = mean_action
 
     def error(guess: np.ndarray | np.integer) -> float:
         if actions.ndim == 1:

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from mtil_baselines.learners.scaling import varies
 from mtil_baselines.own_data.action_spaces import Actions, common_action_space, in_space, is_one_hot
 from mtil_baselines.own_data.choice import ACTION, CAMERA, OBSERVATION
-from mtil_baselines.own_data.naming import Naming, counted, listed, plain
-from mtil_baselines.own_data.sources import TaskPer, read_source, read_sources
+from mtil_baselines.own_data.cleaning.positions import correlations, is_an_arm
+from mtil_baselines.own_data.instructions import Which, pick
+from mtil_baselines.own_data.naming import Naming, counted, listed
+from mtil_baselines.own_data.sources import TaskPer, check_task_per, read_source, read_sources
 from mtil_baselines.own_data.task import Columns, Task, align, align_all
 from mtil_envs.spec.actions import ActionSpace
 
@@ -20,6 +23,7 @@ _MOST_TASKS_LISTED = 20
 _FEWEST_STEPS_COMPARED = 20
 _MOST_STEPS_COMPARED = 1000
 _COPY_CORRELATION = 1 - 1e-6
+_THE_PRIOR_CHOOSES = "A target is read by its prior's columns, so pass that to fit"
 
 
 def tell(line: str) -> None:
@@ -42,31 +46,39 @@ def read_tasks(sources: Sequence[Any], actions: Actions, naming: Naming, task_pe
     return [in_space(task, space) for task in tasks]
 
 
-def read_target(target: Any, which: str | int | None, naming: Naming, columns: Columns, space: ActionSpace) -> Task:
-    """By the sources' columns. `which` picks one of several tasks, by its position or by words of its name."""
-    tasks = read_source(target, "the target", naming)
-    matches = tasks
-    if isinstance(which, int):
-        matches = tasks[which : which + 1]
-    elif which is not None:
-        texts = {
-            task: plain(task.name.removeprefix(f"{os.fspath(target)}: ") if len(tasks) > 1 else "") for task in tasks
-        }
-        matches = [task for task in tasks if plain(which) == texts[task]]
-        matches = matches or [task for task in tasks if plain(which) in texts[task]]
-    if len(matches) != 1:
-        options = listed(f"{index} ({task.name})" for index, task in enumerate(tasks))
+def read_target(
+    target: Any, which: Which, task_per: TaskPer, naming: Naming, columns: Columns, space: ActionSpace
+) -> Task:
+    """By the sources' columns. Of a source with several tasks, `which` picks some, and "folder" takes all."""
+    check_task_per(task_per)
+    try:
+        task = read_source(target, "the target", naming)
+        if which is not None or task_per != "folder":
+            task = pick(task, which)
+        if isinstance(space, spaces.Discrete) and task.actions.shape[1] != len(columns.outputs):  # one is one-hot
+            columns = Columns(columns.inputs, (), columns.input_arrays)
+        task = align(task, columns, "the sources")
+    except ValueError as error:
+        if any(side.how_to_choose in str(error) for side in (OBSERVATION, ACTION)):
+            raise ValueError(f"{error}. {_THE_PRIOR_CHOOSES}") from error
+        raise
+    fitted = in_space(task, space)
+    if isinstance(space, spaces.Box) and (is_clipped := (fitted.actions != task.actions).mean(axis=0) > 0.5).any():
+        _check_clipping(task, space, int(is_clipped.argmax()))
+    return fitted
+
+
+def _check_clipping(task: Task, space: spaces.Box, column: int) -> None:
+    """A demonstrator's actions may overshoot their bounds, but not by several times the space's width."""
+    values, low, high = task.actions[:, column], space.low[column], space.high[column]
+    if np.median(np.abs(values - values.clip(low, high))) > 2 * (high - low):
         raise ValueError(
-            f"the target has {counted(len(tasks), 'task')}: pick one with --task, or task= in Python, "
-            f"by its number or by words that it alone has, from {options}"
+            f"{task.name} has {task.columns.outputs[column]} from {values.min():.4g} to {values.max():.4g}, and the "
+            f"sources' must lie from {low:.4g} to {high:.4g}: convert it to their units"
         )
-    task = matches[0]
-    if isinstance(space, spaces.Discrete) and task.actions.shape[1] != len(columns.outputs):  # one is one-hot
-        columns = Columns(columns.inputs, (), columns.input_arrays)
-    return in_space(align(task, columns, "the sources"), space)
 
 
-def describe(tasks: Sequence[Task]) -> None:
+def describe(tasks: Sequence[Task], is_target: bool = False) -> None:
     """Prints what was taken and what was left out, and warns of an input that is the last action."""
     for task in tasks[:_MOST_TASKS_LISTED]:
         kept_out = f", of which it keeps {task.validation.sum()} for validation" if task.validation.any() else ""
@@ -74,9 +86,13 @@ def describe(tasks: Sequence[Task]) -> None:
     if len(tasks) > _MOST_TASKS_LISTED:
         tell(f"and {counted(len(tasks) - _MOST_TASKS_LISTED, 'more task')}")
     columns, space = tasks[0].columns, tasks[0].action_space
-    kind = f"one of {space.n} choices" if isinstance(space, spaces.Discrete) else "continuous"
+    kind = "positions" if is_an_arm(tasks[0]) else "continuous"
+    if isinstance(space, spaces.Discrete):
+        kind = f"one of {space.n} choices"
     tell(f"Observation: {_abridged(columns.inputs)}")
     tell(f"Action ({kind}): {_abridged(columns.outputs)}")
+    if tasks[0].rate:
+        tell(f"Rate: {tasks[0].rate:.4g} Hz")
     left_out = {name: reason for task in tasks for name, reason in task.left_out.items()}
     if cameras := [name for name, reason in left_out.items() if reason == CAMERA]:
         tell(f"Cameras are left out: {', '.join(cameras)}")
@@ -84,12 +100,30 @@ def describe(tasks: Sequence[Task]) -> None:
         tell(f"Left out: {', '.join(others)}")
     for note in dict.fromkeys(note for task in tasks for note in task.notes):
         tell(note)
-    if copies := list(dict.fromkeys(name for task in tasks for name in _inputs_that_are_the_last_action(task))):
-        warnings.warn(
-            f"the last action is among the inputs, as {listed(copies)}. A policy can learn to copy it, and then has "
-            f"a low error and still fails: choose the other inputs with {OBSERVATION.how_to_choose}",
-            stacklevel=3,
-        )
+    _warn_of_the_last_action(tasks, is_target)
+
+
+def _warn_of_the_last_action(tasks: Sequence[Task], is_target: bool) -> None:
+    copies = list(dict.fromkeys(name for task in tasks for name in _inputs_that_are_the_last_action(task)))
+    if not copies:
+        return
+    inputs = tasks[0].columns.inputs
+    are_joints = is_an_arm(tasks[0]) and set(copies) <= {inputs[index] for index in tasks[0].positions}
+    has_others = any(
+        name not in copies for name, moves in zip(inputs, varies(tasks[0].observations), strict=True) if moves
+    )
+    if are_joints and not has_others:
+        tell("Each action is the next state, as when an arm is guided by hand")
+        return
+    advice = "record the robot's state too"
+    if has_others:
+        advice = f"choose the other inputs with {OBSERVATION.how_to_choose}" + f". {_THE_PRIOR_CHOOSES}" * is_target
+    unless = "Unless those are the joints of an arm that was guided by hand, a" if are_joints else "A"
+    warnings.warn(
+        f"the last action is among the inputs, as {listed(copies)}. {unless} policy can learn to copy it, and then has "
+        f"a low error and still fails: {advice}",
+        stacklevel=4,
+    )
 
 
 def _abridged(names: Sequence[str]) -> str:
@@ -106,27 +140,17 @@ def _abridged(names: Sequence[str]) -> str:
 
 def _inputs_that_are_the_last_action(task: Task) -> list[str]:
     """In whatever unit. One that follows the present action just as closely is no copy, but the action's cause."""
-    has_a_last_action = np.ones(len(task.actions), bool)
-    has_a_last_action[task.episode_ends - task.episode_lengths] = False
-    steps = np.flatnonzero(has_a_last_action)
+    steps = task.later_steps
     if len(steps) < _FEWEST_STEPS_COMPARED:
         return []
     steps = steps[:: 1 + len(steps) // _MOST_STEPS_COMPARED]
-    inputs = _unit_columns(task.observations[steps])
+    inputs = task.observations[steps]
     used = np.unique(task.actions[steps]) if task.actions.ndim == 1 else None
 
     def follows(actions: np.ndarray) -> np.ndarray:
         if used is not None:  # a discrete action may be fed back as its number, or one-hot
             actions = np.column_stack([actions, actions[:, None] == used])
-        correlations: np.ndarray = np.abs(inputs.T @ _unit_columns(actions)).max(axis=1)
-        return correlations > _COPY_CORRELATION
+        return np.abs(correlations(inputs, actions)).max(axis=1) > _COPY_CORRELATION
 
     is_copy = follows(task.actions[steps - 1]) & ~follows(task.actions[steps])
     return [task.columns.inputs[index] for index in np.flatnonzero(is_copy)]
-
-
-def _unit_columns(values: np.ndarray) -> np.ndarray:
-    centred = values - values.mean(axis=0, dtype=float)
-    norms = np.linalg.norm(centred, axis=0)
-    unit: np.ndarray = centred / np.where(norms > 0, norms, 1)
-    return unit

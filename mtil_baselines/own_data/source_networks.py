@@ -10,7 +10,7 @@ from mtil_baselines.methods.embedding import conditioned
 from mtil_baselines.own_data.settings import is_baseline
 from mtil_baselines.own_data.task import Task
 from mtil_baselines.own_data.training import Pretrained, as_demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 
 
 def has_source_networks(pretrained: Pretrained) -> bool:
@@ -30,7 +30,8 @@ def source_losses(pretrained: Pretrained, tasks: Sequence[Task]) -> np.ndarray:
         return np.full(len(tasks), np.nan)
     method: Any = pretrained.method
     losses = []
-    for source, data in enumerate(map(as_demonstrations, tasks)):
+    for source, task in enumerate(tasks):
+        data = as_demonstrations(pretrained.as_seen(task)[0])
         network = source_network(pretrained.prior, source, data.observations.shape[1])
         losses.append(task_loss(network, data, method.learner))
     return np.array(losses)

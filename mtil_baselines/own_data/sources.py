@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from mtil_baselines.own_data.boundaries import EPISODE_WORD
 from mtil_baselines.own_data.files import LAYOUTS, check_readable
+from mtil_baselines.own_data.instructions import split_by_instruction
 from mtil_baselines.own_data.layouts import (
     hdf5,
     imitation_folder,
@@ -28,32 +29,37 @@ _TASK_WORD = re.compile("task|source|variant")
 _EPISODE_FILE = re.compile(rf"(.*[\W_])?{EPISODE_WORD}[\W_]?(?P<number>\d+)([\W_].*)?")
 
 
-def read_source(source: Any, name: str, naming: Naming) -> list[Task]:
-    """Its tasks, of which most sources have one. `name` stands in messages for a source that is no path."""
+def read_source(source: Any, name: str, naming: Naming) -> Task:
+    """As one task, whatever its steps' instructions. `name` stands in messages for a source that is no path."""
     if not isinstance(source, str | os.PathLike):
-        return [objects.read(source, name, naming)]
+        return objects.read(source, name, naming)
     path = Path(source)
     with errors_of(path):
-        if path.is_file():
+        if path.is_file() or (path.is_symlink() and not path.exists()):
             check_readable(path)
         if reader := _reader_of(path):
-            tasks: list[Task] = reader.read(path, naming)
-            return tasks
+            task: Task = reader.read(path, naming)
+            return task
         if path.is_dir():
-            return [_read_folder(path, naming)]
+            return _read_folder(path, naming)
         if path.exists():
             raise ValueError(f"it has no layout that is known. {LAYOUTS}")
     raise FileNotFoundError(f"{path} is no file, folder or Minari data set")
 
 
-def read_sources(sources: Sequence[Any], naming: Naming, task_per: TaskPer = None) -> list[Task]:
-    """Files of one episode each that lie in one folder are one task, as after `mtil fit task*/*.csv`."""
+def check_task_per(task_per: object) -> None:
     if task_per not in ("file", "folder", None):
         raise ValueError(f'task_per must be "file" or "folder", got {task_per!r}')
+
+
+def read_sources(sources: Sequence[Any], naming: Naming, task_per: TaskPer = None) -> list[Task]:
+    """Files of one episode each that lie in one folder are one task, as after `mtil fit task*/*.csv`."""
+    check_task_per(task_per)
     tasks: list[Task] = []
     siblings: dict[Path, list[Task]] = {}
     for index, source in enumerate(sources):
-        found = read_source(source, f"source {index}", naming)
+        whole = read_source(source, f"source {index}", naming)
+        found = [whole] if task_per == "folder" else split_by_instruction(whole)
         tasks += found
         if isinstance(source, str | os.PathLike) and Path(source).is_file() and len(found) == 1:
             siblings.setdefault(Path(source).parent, []).extend(found)
@@ -107,7 +113,7 @@ def _read_folder(folder: Path, naming: Naming) -> Task:
         raise ValueError(
             f"it has no file of episodes, and has {listed(each.name for each in present)}.{folders} {LAYOUTS}"
         )
-    task = join(str(folder), (task for file in files for task in read_source(file, "", naming)))
+    task = join(str(folder), (read_source(file, "", naming) for file in files))
     if others := sorted(set(present) - set(files), key=natural_key):
         task = task.with_notes(f"Not read in {folder}: {listed(each.name for each in others)}")
     numbers = {int(match["number"]) for match in numbered.values()}

@@ -8,7 +8,9 @@ import numpy as np
 
 from mtil_baselines.own_data.choice import ACTION, OBSERVATION, Side
 from mtil_baselines.own_data.naming import Naming, listed, plain
+from mtil_baselines.own_data.step_marks import GAP
 from mtil_envs import storage
+from mtil_envs.policies.transforms import Angles
 from mtil_envs.spec.actions import ActionSpace
 
 VALIDATION_SPLITS = ("valid", "validation", "val", "test")  # the names under which files keep episodes from training
@@ -30,6 +32,7 @@ class Task:
     Attributes:
         observations: A float32 row for each step.
         actions: A row for each step, of integers if the file has integers.
+        steps: A `STEP` for each.
         episode_ends: One past each episode's last step.
         final_observations: What followed each episode's last step, or a row of NaN where the file does not say.
         validation: For each episode, whether the file keeps it from training.
@@ -37,11 +40,17 @@ class Task:
         left_out: The file's other columns or arrays, each with the reason.
         notes: What else the user should know about how it was read.
         action_space: As the file states it.
+        rate: The steps in a second, if the file tells.
+        instructions: The text of each number that its steps have as their task, if they have any.
+        checksums: Of each episode as it was before cleaning. By these a prior knows those that it was trained on.
+        angles: What cleaning did to the angles that wrap around, if there are any.
+        positions: For each number of an action, the input that is its present position, or `NO_INPUT`.
     """
 
     name: str
     observations: np.ndarray
     actions: np.ndarray
+    steps: np.ndarray
     episode_ends: np.ndarray
     final_observations: np.ndarray
     validation: np.ndarray
@@ -50,6 +59,11 @@ class Task:
     left_out: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     action_space: ActionSpace | None = None
+    rate: float | None = None
+    instructions: dict[int, str] = field(default_factory=dict)
+    checksums: np.ndarray | None = None
+    angles: Angles | None = None
+    positions: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     @property
     def episode_count(self) -> int:
@@ -59,19 +73,76 @@ class Task:
     def episode_lengths(self) -> np.ndarray:
         return np.diff(self.episode_ends, prepend=0)
 
+    @property
+    def episode_starts(self) -> np.ndarray:
+        return self.episode_ends - self.episode_lengths
+
+    @property
+    def starts_a_stretch(self) -> np.ndarray:
+        """For each step, whether it is the first of its episode, or follows a gap."""
+        is_first: np.ndarray = self.steps["is_after_gap"].copy()
+        is_first[self.episode_starts] = True
+        return is_first
+
+    @property
+    def later_steps(self) -> np.ndarray:
+        """The rows that were recorded right after the row before them."""
+        return np.flatnonzero(~self.starts_a_stretch & ~self.steps["is_after_pause"])
+
+    def episodes(self) -> list[slice]:
+        return list(map(slice, self.episode_starts.tolist(), self.episode_ends.tolist()))
+
+    def stretches(self) -> list[slice]:
+        """The rows of each part of an episode that has no gap."""
+        starts = np.flatnonzero(self.starts_a_stretch).tolist()
+        return list(map(slice, starts, [*starts[1:], len(self.actions)]))
+
     def select(self, episodes: np.ndarray) -> "Task":
         """The episodes at these positions, in this order."""
         lengths = self.episode_lengths[episodes]
         ends = lengths.cumsum()
         rows = np.arange(ends[-1]) + np.repeat(self.episode_ends[episodes] - ends, lengths)
+        return self._with_rows(rows, episodes, ends)
+
+    def without_steps(self, is_cut: np.ndarray, mark: str = "is_after_gap") -> "Task":
+        """Each step that follows a cut gets the mark. An episode of which nothing is left is dropped."""
+        if not is_cut.any():
+            return self
+        rows = np.flatnonzero(~is_cut)
+        episodes, lengths = np.unique(np.searchsorted(self.episode_ends, rows, "right"), return_counts=True)
+        task = self._with_rows(rows, episodes, lengths.cumsum())
+        task.steps[mark][1:] |= np.diff(rows) > 1
+        task.steps["is_after_gap"][1:] |= np.diff(self.steps["is_after_gap"].cumsum()[rows]) > 0
+        following = rows[task.episode_ends - 1] + 1
+        is_cut_short = following < self.episode_ends[episodes]
+        following = following[is_cut_short]
+        is_after_gap = self.steps["is_after_gap"][following, None]
+        task.final_observations[is_cut_short] = np.where(is_after_gap, np.nan, self.observations[following])
+        return task
+
+    def _with_rows(self, rows: np.ndarray, episodes: np.ndarray, ends: np.ndarray) -> "Task":
         return replace(
             self,
             observations=self.observations[rows],
             actions=self.actions[rows],
+            steps=self.steps[rows],
             episode_ends=ends,
             final_observations=self.final_observations[episodes],
             validation=self.validation[episodes],
+            checksums=None if self.checksums is None else self.checksums[episodes],
         )
+
+    def cut_at(self, rows: np.ndarray) -> "Task":
+        """With a new episode from each of these rows on. What followed the step before a gap is not known."""
+        ends = np.union1d(self.episode_ends, rows[rows > 0])
+        if len(ends) == self.episode_count:
+            return self
+        episodes = np.searchsorted(self.episode_ends, ends)
+        task = self._with_rows(np.arange(ends[-1]), episodes, ends)
+        is_new = ends < self.episode_ends[episodes]
+        is_after_gap = self.steps["is_after_gap"][ends[is_new], None]
+        task.final_observations[is_new] = np.where(is_after_gap, np.nan, self.observations[ends[is_new]])
+        return task
 
     def with_notes(self, *notes: str) -> "Task":
         return replace(self, notes=self.notes + notes)
@@ -89,6 +160,8 @@ def errors_of(name: object) -> Iterator[None]:
         raise
     except ValueError as error:
         raise ReadError(f"{name}: {error}") from error
+    except PermissionError as error:
+        raise PermissionError(f"{error.filename or name}: you have no permission to read it") from error
 
 
 def check_size(size: int) -> None:
@@ -106,19 +179,40 @@ def join(name: str, parts: Iterable[Task]) -> Task:
         tasks.append(part)
     if not tasks:
         raise ValueError("it is empty: it has no episodes")
-    tasks = align_all(tasks)
+    return end_to_end(name, align_all(tasks))
+
+
+def end_to_end(name: str, tasks: Sequence[Task]) -> Task:
+    """They have the same columns."""
     return replace(
         tasks[0],
         name=name,
         observations=np.concatenate([task.observations for task in tasks]),
         actions=np.concatenate([task.actions for task in tasks]),
+        steps=np.concatenate([task.steps for task in tasks]),
         episode_ends=np.concatenate([task.episode_lengths for task in tasks]).cumsum(),
         final_observations=np.concatenate([task.final_observations for task in tasks]),
         validation=np.concatenate([task.validation for task in tasks]),
         left_out={entry: reason for task in tasks for entry, reason in task.left_out.items()},
         notes=tuple(dict.fromkeys(note for task in tasks for note in task.notes)),
         action_space=stated_action_space(tasks),
+        rate=_common_rate(tasks),
+        instructions={},
+        checksums=None,
     )
+
+
+def _common_rate(parts: Sequence[Task]) -> float | None:
+    timed = sorted((part.rate, part.name) for part in parts if part.rate)
+    if not timed:
+        return None
+    (slowest, slow_name), (fastest, fast_name) = timed[0], timed[-1]
+    if fastest > GAP * slowest:
+        raise ValueError(
+            f"{slow_name} has a rate of {slowest:.4g} Hz, and {fast_name} of {fastest:.4g} Hz: "
+            "give those of each rate as a task of their own"
+        )
+    return timed[len(timed) // 2][0]
 
 
 def stated_action_space(tasks: Sequence[Task]) -> ActionSpace | None:

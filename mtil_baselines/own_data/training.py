@@ -9,11 +9,17 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.benchmark.method import Method, needs_sources
+from mtil_baselines.methods.baseline import Baseline
+from mtil_baselines.own_data import arms
+from mtil_baselines.own_data.cleaning.positions import is_an_arm
+from mtil_baselines.own_data.extent import Extent
 from mtil_baselines.own_data.settings import is_baseline
 from mtil_baselines.own_data.task import Task
+from mtil_baselines.own_data.units import find_rescaling, rescaled
 from mtil_baselines.runner.seeding import seeded
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.base_policy import BasePolicy
+from mtil_envs.policies.base_policy import BasePolicy
+from mtil_envs.policies.transforms import Directions, Transform
 from mtil_envs.spec.actions import ActionSpace, check_actions
 from mtil_envs.spec.definition import Act
 from mtil_envs.storage import Arrays, PathLike
@@ -21,33 +27,85 @@ from mtil_envs.storage import Arrays, PathLike
 
 @dataclass(frozen=True, eq=False)
 class Pretrained:
-    """A method as it is after pretraining, and the prior that it returned."""
+    """A method as it is after pretraining, and the prior that it returned.
+
+    A lab's method gets the steps as they were recorded. A baseline gets those of `units.py` and `arms.py`.
+
+    Attributes:
+        extent: That of the sources, unless the method has no use for them.
+        directions: The further inputs that the prior takes, if it is of an arm.
+    """
 
     method: Method
     prior: Any
+    extent: Extent | None = None
+    directions: Directions | None = None
 
     def adapt(self, target: Task, seed: int) -> BasePolicy:
-        """A policy with the target's names and action space."""
+        """A policy with the target's names, units and rate, and as yet no limits."""
         method, prior = _own_copy(self.method, self.prior)
+        seen, transforms = self.as_seen(target)
         with seeded(seed):
-            policy: Any = method.adapt(prior, demonstrations_for(method, target), seed)
+            policy: Any = method.adapt(prior, _lessons(method, seen, np.random.default_rng(seed)), seed)
         if not callable(policy):
             raise ValueError(f"adapt must return a function from observations to actions, got {type(policy).__name__}")
-        assert target.action_space is not None
+        assert seen.action_space is not None
         if not isinstance(policy, BasePolicy):
-            policy = FunctionPolicy(policy, target.action_space, target.observations.shape[1])
+            policy = FunctionPolicy(policy, seen.action_space, target.observations.shape[1])
+        if policy.transforms:
+            raise ValueError("adapt must return a policy without limits or transforms, which it is then given")
         columns = target.columns
         if isinstance(target.action_space, spaces.Discrete) and len(columns.outputs) > 1:  # it was one-hot
             columns = replace(columns, outputs=("action",))
-        named: BasePolicy = replace(policy, action_space=target.action_space, **vars(columns))
+        named: BasePolicy = replace(
+            policy, action_space=seen.action_space, rate=target.rate, transforms=transforms, **vars(columns)
+        )
         return named
+
+    def as_seen(self, task: Task) -> tuple[Task, tuple[Transform, ...]]:
+        """The task as the method's model sees it, and the transforms that lead there."""
+        transforms: list[Transform] = []
+        if self.extent and is_baseline(self.method) and (rescaling := find_rescaling(self.extent, task)):
+            task = rescaled(task, rescaling)
+            transforms.append(rescaling)
+        if directions := self.directions if self.extent else _directions_for(self.method, [task]):
+            task = arms.with_directions(task, directions)
+            transforms.append(directions)
+        if is_baseline(self.method) and is_an_arm(task):
+            transforms.append(arms.smoothing_for(task))
+        return task, tuple(transforms)
 
 
 def pretrain(method: Method, sources: Sequence[Task], seed: int) -> Pretrained:
-    method, _ = _own_copy(method, None)
-    data = [demonstrations_for(method, task) for task in sources] if needs_sources(method) else []
+    method, _ = _own_copy(suited_to(method, sources), None)
+    if not needs_sources(method):
+        with seeded(seed):
+            return Pretrained(method, method.pretrain([], seed))
+    directions, rng = _directions_for(method, sources), np.random.default_rng(seed)
+    seen = (arms.with_directions(task, directions) if directions else task for task in sources)
+    data = [_lessons(method, task, rng) for task in seen]
     with seeded(seed):
-        return Pretrained(method, method.pretrain(data, seed))
+        return Pretrained(method, method.pretrain(data, seed), Extent.of(sources), directions)
+
+
+def suited_to(method: Method, sources: Sequence[Task]) -> Method:
+    """The method with the settings that an arm needs, if the sources are of one."""
+    if isinstance(method, Baseline) and is_baseline(method) and is_an_arm(sources[0]):
+        return method.for_an_arm()
+    return method
+
+
+def _directions_for(method: Method, tasks: Sequence[Task]) -> Directions | None:
+    return arms.find_directions(tasks) if is_baseline(method) and is_an_arm(tasks[0]) else None
+
+
+def _lessons(method: Method, task: Task, rng: np.random.Generator) -> Demonstrations:
+    """If the method may read final observations, an episode without one ends a step earlier, where one is known."""
+    if is_baseline(method) and is_an_arm(task):
+        task = arms.with_noisy_copies(arms.with_leading_commands(task), rng)
+    if is_baseline(method) and not getattr(method, "reads_final_observations", True):
+        return as_demonstrations(task)
+    return as_demonstrations(_with_true_final_observations(_in_stretches(task)))
 
 
 def _own_copy(method: Method, prior: Any) -> tuple[Method, Any]:
@@ -60,15 +118,13 @@ def _own_copy(method: Method, prior: Any) -> tuple[Method, Any]:
         raise ValueError(f"each call needs its own copy of the method and its prior: {error}") from error
 
 
-def demonstrations_for(method: Method, task: Task) -> Demonstrations:
-    """If the method may read final observations, an episode without one ends a step earlier, where one is known."""
-    if is_baseline(method) and not getattr(method, "reads_final_observations", True):
-        return as_demonstrations(task)
-    return as_demonstrations(_with_true_final_observations(task))
+def _in_stretches(task: Task) -> Task:
+    return task.cut_at(np.flatnonzero(task.steps["is_after_gap"]))
 
 
 def as_demonstrations(task: Task) -> Demonstrations:
-    """Discrete actions count from 0. A final observation that is not known is a row of NaN."""
+    """A gap ends an episode, and discrete actions count from 0. A final observation that is not known is NaN."""
+    task = _in_stretches(task)
     space = task.action_space
     assert space is not None
     observation_space = spaces.Box(-np.inf, np.inf, task.observations.shape[1:], np.float32)
@@ -82,20 +138,11 @@ def _counting_from_zero(space: ActionSpace) -> ActionSpace:
 
 def _with_true_final_observations(task: Task) -> Task:
     """Its arrays are copies."""
-    is_unknown = np.isnan(task.final_observations[:, 0])
-    last_steps = task.episode_ends - 1
-    finals = np.where(is_unknown[:, None], task.observations[last_steps], task.final_observations)
-    lengths = task.episode_lengths - is_unknown
-    if not lengths.any():
+    is_dropped = np.zeros(len(task.actions), bool)
+    is_dropped[task.episode_ends - 1] = np.isnan(task.final_observations[:, 0])
+    if is_dropped.all():
         raise ValueError(f"{task.name} has single steps and no next observations, which this method may need")
-    return replace(
-        task,
-        observations=np.delete(task.observations, last_steps[is_unknown], axis=0),
-        actions=np.delete(task.actions, last_steps[is_unknown], axis=0),
-        episode_ends=lengths[lengths > 0].cumsum(),
-        final_observations=finals[lengths > 0],
-        validation=task.validation[lengths > 0],
-    )
+    return task.without_steps(is_dropped, "is_after_pause") if is_dropped.any() else copy.deepcopy(task)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +154,11 @@ class FunctionPolicy(BasePolicy):
     size: int
 
     @property
-    def observation_size(self) -> int:
+    def model_inputs(self) -> int:
         return self.size
 
     def start_episodes(self, count: int) -> None:
+        super().start_episodes(count)
         if hasattr(self.function, "start_episodes"):
             self.function.start_episodes(count)
 

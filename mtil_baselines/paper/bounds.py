@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 
 
 @dataclass(frozen=True)

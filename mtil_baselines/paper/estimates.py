@@ -23,7 +23,7 @@ from mtil_baselines.runner.store import place
 from mtil_baselines.runner.work import Provenance, visible
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.experts.expert import Expert, NetworkExpert
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.spec.definition import Definition
 
 _DELTA = 0.05

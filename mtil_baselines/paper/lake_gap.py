@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from mtil_envs.experts.policy import Policy
 from mtil_envs.families.lake_physics import CELLS, DIRECTION, NEIGHBOUR, LakeOracle, encode
+from mtil_envs.policies.policy import Policy
 from mtil_envs.spec.definition import Act, Definition
 from mtil_envs.spec.simulator import Params
 

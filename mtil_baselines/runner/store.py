@@ -18,7 +18,7 @@ from mtil_baselines.runner.identity import digest
 from mtil_baselines.runner.work import Provenance
 from mtil_envs import __version__
 from mtil_envs.data.demos import load_demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.storage import NewerFormatError, NpzFormat, check_version, write_atomically
 
 FORMAT_VERSION = 2

@@ -17,7 +17,7 @@ from mtil_baselines.runner.snapshot import Snapshot, checksum_of
 from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import Demonstrations, Unit, collect
 from mtil_envs.experts.expert import Expert
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.sim.rollout import play_episodes, start_seeds
 from mtil_envs.sim.view import View
 from mtil_envs.spec.definition import Act, Definition

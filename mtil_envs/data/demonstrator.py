@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_envs.experts.expert import Expert, NetworkExpert
-from mtil_envs.experts.policy import Normalizer
+from mtil_envs.policies.policy import Normalizer
 from mtil_envs.spec.definition import Act
 from mtil_envs.spec.seeds import stream_seed
 

@@ -1,1 +1,1 @@
-"""Networks that act, and the folders that keep experts."""
+"""Trained, derived and scripted experts, and the folders that keep them."""

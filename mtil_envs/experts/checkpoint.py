@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import FORMAT, Policy, policy_arrays, read_policy
+from mtil_envs.policies.base_policy import FORMAT, policy_arrays
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy, read_policy
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from mtil_envs.experts.folding import derived_policy, derived_script
 from mtil_envs.experts.grading import ReferenceReturns, measure_reference
 from mtil_envs.experts.manifest import SHIPPED, ExpertFolder, label
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.policy import Policy
 from mtil_envs.registry import is_shipped, lookup
 from mtil_envs.spec.actions import ActionSpace, check_actions
 from mtil_envs.spec.definition import Act, Definition
@@ -154,7 +154,9 @@ def find_expert(definition: Definition, variant: int | None, folder: PathLike | 
         find_reference = partial(measure_reference, body, body_variant, body_policy)
     policy = derived_policy(definition, variant, checkpoint.policy)
     return NetworkExpert(
-        **vars(policy),
+        network=policy.network,
+        normalizer=policy.normalizer,
+        action_space=policy.action_space,
         checksum=record.sha256,
         ends_on_success=definition.family.ends_on_success,
         find_reference=find_reference,

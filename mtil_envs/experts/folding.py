@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mtil_envs.experts.policy import Normalizer, Policy
+from mtil_envs.policies.policy import Normalizer, Policy
 from mtil_envs.spec.actions import ActionSpace, check_actions
 from mtil_envs.spec.affine import Affine
 from mtil_envs.spec.definition import Act, Definition, Script

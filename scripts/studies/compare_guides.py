@@ -16,6 +16,7 @@ import pandas as pd
 
 from mtil_baselines.learners.scaling import mean_and_scale
 from mtil_baselines.own_data import comparison, quality
+from mtil_baselines.own_data.cleaning.clean import Cleaning, clean
 from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.reading import read_tasks
 from mtil_baselines.own_data.settings import find_method
@@ -53,7 +54,7 @@ def recorded(env_id: str, variants: Sequence[int], episodes: int, folder: Path) 
     for variant, path in zip(variants, paths, strict=True):
         if not path.exists():
             demonstrations(env_id, variant, seed=SEED, episodes=episodes).save(path)
-    return read_tasks(paths, None, Naming())
+    return clean(read_tasks(paths, None, Naming()), Cleaning())
 
 
 def guides(policy: Any, training: Task, measured: Task, target: Task) -> dict[str, float]:

@@ -14,7 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from mtil_baselines import fit
-from mtil_envs.experts.base_policy import BasePolicy
+from mtil_envs.policies.base_policy import BasePolicy
 
 SUCCESS = 0.95  # the coverage at which gym-pusht ends an episode
 

@@ -32,8 +32,7 @@ METHODS = [name for name in PAPER_BASELINES if not name.startswith("bc")]
 
 
 def read_steps(source):
-    [task] = read_source(source, "", Naming())
-    return task
+    return read_source(source, "", Naming())
 
 
 def task(gain, steps=300, discrete=False):
@@ -315,7 +314,7 @@ def test_a_tuned_result_depends_on_no_columns_unit_or_offset(method):
             }
             for k in (1, 2, 1.5)
         )
-        policy = mtil_baselines.fit(sources, method, updates=100).transfer(target)
+        policy = mtil_baselines.fit(sources, method, updates=100).transfer(target).with_limits(slack=np.inf)
         return (policy(offset + scale * observed(50, 3)) - offset[::-1]) / scale[::-1]
 
     plain = actions_after_fitting(np.zeros(3), np.ones(3))

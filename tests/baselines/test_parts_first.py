@@ -12,7 +12,7 @@ from mtil_baselines.learners.torch import parts, torch
 from mtil_baselines.learners.torch.fit import tensors
 from mtil_baselines.learners.windows import Episodes, chunk_scaling
 from mtil_envs import Demonstrations, demonstrations
-from mtil_envs.experts.chunk_policy import through
+from mtil_envs.policies.chunk_policy import through
 
 pytestmark = pytest.mark.newest_only
 PLANE = spaces.Box(-9, 9, (2,))

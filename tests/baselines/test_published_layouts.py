@@ -257,7 +257,7 @@ def test_robomimics_validation_episodes_are_measured_on_and_never_trained_on(cap
     assert "These masks were not applied: better" in printed
     clean_prior = fit([clean], updates=100, held_out=0)
     np.testing.assert_equal(prior.network.arrays(), clean_prior.network.arrays())
-    np.testing.assert_array_equal(policy(OBS), clean_prior.transfer(clean)(OBS))
+    np.testing.assert_equal(policy.network.arrays(), clean_prior.transfer(clean).network.arrays())
 
 
 def test_isaac_labs_last_action_is_an_input_that_is_named_and_can_be_left_out():
@@ -408,8 +408,8 @@ def test_each_of_lerobots_tasks_is_a_task_and_a_target_is_one_of_them(version, c
         capsys.readouterr()
         prior.transfer(folder, task=which)
         assert capsys.readouterr().err.startswith(f"{tasks[index].name}: {len(tasks[index].actions)} steps")
-    for which in (None, "pick", 3):
-        with pytest.raises(ValueError, match=r"has 3 tasks: pick one with --task.* 2 \(robot: Push the cube\)"):
+    for which in (None, "wipe", 3):
+        with pytest.raises(ValueError, match=r"has 3 tasks: pick with --task.* 2 \(Push the cube\)"):
             prior.transfer(folder, task=which)
 
 
@@ -432,10 +432,10 @@ def test_a_lerobot_folder_that_is_partly_fetched_says_so():
     first, second = sorted(lerobot().glob("data/*/*"))
     whole = first.read_bytes()
     first.write_bytes(whole[:-99])
-    with pytest.raises(ValueError, match=r"file-000\.parquet is no whole Parquet file"):
+    with pytest.raises(ValueError, match=r"file-000\.parquet: its end is missing"):
         read("robot")
     first.write_text(PLACEHOLDER)
-    with pytest.warns(UserWarning, match="only partly fetched: its data/ has 6 of its 12 episodes"):
+    with pytest.warns(UserWarning, match="its data/ has 6 of the 12 episodes in its meta/"):
         np.testing.assert_array_equal(read("robot")[0].observations, OBS[ENDS[5] :])
     second.unlink()
     with pytest.raises(ValueError, match="holds only placeholders: run git lfs pull"):

@@ -34,6 +34,28 @@ def test_no_array_is_lost(name, load, tmp_path):
             np.testing.assert_array_equal(again[array], released[array], err_msg=array)
 
 
+@pytest.mark.parametrize("name", ["chunk", "attention", "retrieval"])
+def test_each_kind_of_policy_of_version_1_takes_the_actions_that_it_took(name, tmp_path):
+    """actions.npz has those of that release, at the first twelve steps of the demonstrations."""
+    observations = load_demonstrations(FORMAT_1 / "demonstrations.npz").observations[:12]
+    load_policy(FORMAT_1 / f"{name}-policy.npz").save(tmp_path / "again.npz")
+    for path in (FORMAT_1 / f"{name}-policy.npz", tmp_path / "again.npz"):
+        policy = load_policy(path)
+        with np.load(FORMAT_1 / "actions.npz") as released:
+            np.testing.assert_allclose([policy(each) for each in observations], released[name], atol=1e-5)
+        assert (policy.limits, policy.rate) == (None, None)
+
+
+def test_a_prior_in_torch_of_version_2_gives_a_policy_with_limits():
+    data = load_demonstrations(FORMAT_1 / "demonstrations.npz")
+    policy = load_prior(FORMAT_1.with_name("format-2") / "parts-first-prior.npz").transfer(data, updates=100)
+    taken = np.array([policy(each) for each in data.observations])
+    assert np.mean((taken - data.actions) ** 2) < 0.5 * data.actions.var()
+    assert policy.limits.step == pytest.approx(
+        max(abs(np.diff(data.actions[rows].T)).max() for rows in data.episodes())
+    )
+
+
 def test_the_policy_and_the_prior_still_imitate_the_demonstrations():
     data = load_demonstrations(FORMAT_1 / "demonstrations.npz")
     transferred = load_prior(FORMAT_1 / "prior.npz").transfer(data, updates=2000)

@@ -15,7 +15,7 @@ from mtil_baselines.learners.pairs import NO_PAIRS
 from mtil_baselines.learners.torch import sequence, torch
 from mtil_baselines.learners.torch.fit import linear
 from mtil_envs import Demonstrations, demonstrations, load_policy
-from mtil_envs.experts.chunk_policy import time_features, window_features
+from mtil_envs.policies.chunk_policy import time_features, window_features
 from mtil_envs.registry import lookup
 
 pytestmark = pytest.mark.newest_only

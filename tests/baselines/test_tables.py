@@ -19,8 +19,7 @@ DECIMAL_COMMAS = SEMICOLONS.replace(".", ",")
 
 def read(content, name="a.csv", **naming):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    [task] = read_source(name, "", Naming.of(**naming))
-    return task
+    return read_source(name, "", Naming.of(**naming))
 
 
 def row_of(names):
@@ -73,7 +72,7 @@ def test_tabs_in_a_txt():
 def test_savetxt_keeps_its_first_column(in_header, delimiter):
     numbers = np.arange(6).reshape(2, 3) - 1.5
     np.savetxt("a.csv", numbers, header=in_header.join(["obs_0", "obs_1", "action_0"]), delimiter=delimiter)
-    [task] = read_source("a.csv", "", Naming())
+    task = read_source("a.csv", "", Naming())
     assert task.columns.inputs == ("obs_0", "obs_1")
     np.testing.assert_array_equal(np.hstack([task.observations, task.actions]), numbers)
 
@@ -134,7 +133,7 @@ def test_a_doubtful_column_is_refused_with_the_flag_that_settles_it(names, doubt
 )
 def test_episodes_are_told_by_any_usual_column(columns, ends):
     frame = pd.DataFrame({"obs": np.arange(5.0), "action": 0.5, **columns})
-    for task in (read(frame.to_csv(index=False)), *read_source(frame, "", Naming())):
+    for task in (read(frame.to_csv(index=False)), read_source(frame, "", Naming())):
         assert task.episode_ends.tolist() == ends
         assert task.observations.ravel().tolist() == [0, 1, 2, 3, 4]
 

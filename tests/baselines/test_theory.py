@@ -13,8 +13,8 @@ from mtil_baselines.learners.scaling import fold_normalizer
 from mtil_baselines.paper import bounds, diversity
 from mtil_baselines.paper.estimates import estimates
 from mtil_baselines.paper.lake_gap import exact_kl_and_gap
-from mtil_envs.experts.network import Network
 from mtil_envs.families.lake_physics import RIGHT, STAY
+from mtil_envs.policies.network import Network
 from mtil_envs.registry import lookup
 from mtil_envs.sim.batch import EnvBatch
 from mtil_envs.sim.rollout import play

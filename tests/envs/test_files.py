@@ -67,7 +67,7 @@ def test_a_users_folder_loads_like_the_package_also_after_a_windows_editor(folde
         (lambda path: shutil.copyfile(path.with_stem("1"), path), "checksum differs"),
         (lambda path: edit(path, b1=np.zeros(64, np.float32)), "checksum differs"),
         (lambda path: edit(path, drop=["obs_mean", "obs_std", "obs_clip"]), "no array 'obs_mean'"),
-        (lambda path: edit(path, format_version=2), "has format version 2"),
+        (lambda path: edit(path, format_version=3), "has format version 3"),
         (lambda path: edit(path, drop=["env_id"]), "no expert"),
         (lambda path: shutil.copyfile(SHIPPED / "CheetahRunDiscrete-v0/0.npz", path), "for mtil/CheetahRunDiscrete-v0"),
     ],

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from mtil_baselines.learners.compiled.kernels import new_state, run_updates
 from mtil_baselines.learners.fit import Fit, draw_batches
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 
 _SAMPLES_PER_CALL = 2**17  # Ctrl-C is noticed between calls, and a call's row numbers take little memory
 

@@ -18,8 +18,8 @@ from mtil_baselines.learners.fit import Examples, Fit, checked_examples, draw_ba
 from mtil_baselines.learners.imitation.policy import MultiHeadPolicy
 from mtil_baselines.learners.learner import PAPER_LEARNER
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.policy import Policy
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.policy import Policy
 from mtil_envs.spec.actions import ActionSpace
 
 UPDATES_PER_EPOCH = 100  # Table 5

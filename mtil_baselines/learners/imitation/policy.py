@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 from mtil_envs.spec.actions import ActionSpace
 
 

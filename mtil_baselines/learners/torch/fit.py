@@ -15,7 +15,7 @@ from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import Scaling
 from mtil_baselines.learners.torch import Tensor, Tensors, torch
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 
 CPU = "cpu"
 _BETAS = 0.9, 0.99

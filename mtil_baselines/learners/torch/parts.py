@@ -24,7 +24,7 @@ from mtil_baselines.learners.torch.sequence import (
     through,
 )
 from mtil_baselines.learners.windows import Episodes
-from mtil_envs.experts.chunk_policy import ChunkScaling
+from mtil_envs.policies.chunk_policy import ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 
 _HIDDEN_LAYERS = 3

@@ -31,7 +31,7 @@ from mtil_baselines.learners.torch.parts import (
 )
 from mtil_baselines.learners.torch.sequence import Weights, as_arrays
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.chunk_policy import ChunkPolicy, ChunkScaling
+from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 
 CHUNK = 4

@@ -15,8 +15,8 @@ from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.torch import Tensor, Tensors, torch
 from mtil_baselines.learners.torch.fit import initial_layer, run_adam, tensor, tensors
 from mtil_baselines.learners.windows import Episodes
-from mtil_envs.experts.chunk_policy import ChunkScaling
-from mtil_envs.experts.chunk_policy import layers_named as layers_named
+from mtil_envs.policies.chunk_policy import ChunkScaling
+from mtil_envs.policies.chunk_policy import layers_named as layers_named
 
 Weights = dict[str, np.ndarray]
 

@@ -19,12 +19,12 @@ from mtil_baselines.learners.torch import Tensor, Tensors, fit, torch
 from mtil_baselines.learners.torch.fit import CPU, StepTensors, linear, moved, tensor
 from mtil_baselines.learners.torch.sampling import Sampler
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.network import Network
 
 _EMBEDDING_SIZE = 8
 _STEP_FACTORS = {"embedding": 1.0, "input_map": 0.2, "output_map": 0.5, "head": 0.1}  # larger parts move less
 _USUAL_CHANGE = 0.3  # of an input in one step, in its standard deviations
-_LEAST_LOG_SCALE = -4
+_LEAST_LOG_SCALE, _MOST_LOG_SCALE = -4, 40  # twice the second would overflow
 _DYNAMICS_EVERY = 2  # updates, since its determinants are slow
 
 
@@ -79,7 +79,7 @@ def dynamics_nll(shared: Tensors, parts: Tensors, steps: StepTensors) -> Tensor:
     """
     sums = linear(_mapped(steps.inputs, parts.get("input_map")), shared["dynamics_in"])
     means, log_scales = linear(sums.relu(), shared["dynamics_out"]).chunk(2, -1)
-    log_scales = log_scales.clamp(min=_LEAST_LOG_SCALE)
+    log_scales = log_scales.clamp(_LEAST_LOG_SCALE, _MOST_LOG_SCALE)
     changes, log_determinant = steps.input_changes, sums.new_zeros(())
     if "input_map" in parts:
         matrix = parts["input_map"][:, :-1] + torch.eye(changes.shape[-1], device=changes.device)

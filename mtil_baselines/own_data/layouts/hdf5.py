@@ -3,8 +3,10 @@
 Links to other files are never followed.
 """
 
+import numbers
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +15,26 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mtil_baselines.own_data.arrays import StoredArray, has_no_steps, task_of_arrays, task_of_episodes, unreadable
-from mtil_baselines.own_data.boundaries import EPISODE_WORD
+from mtil_baselines.own_data.arrays import (
+    StoredArray,
+    has_no_steps,
+    in_memory,
+    task_of_arrays,
+    task_of_episodes,
+    unreadable,
+)
+from mtil_baselines.own_data.boundaries import EPISODE_WORD, Mark, mark_of
 from mtil_baselines.own_data.choice import ACTION, CAMERA
 from mtil_baselines.own_data.naming import Naming, counted, listed, natural_key, plain
 from mtil_baselines.own_data.task import VALIDATION_SPLITS, Task
 
 _ELSEWHERE = "is a link to something that the file itself does not hold"
+_CAUSES = {  # by words of HDF5's own message
+    "truncated": "it is only partly downloaded or written",
+    "signature": "it is no HDF5 file",
+    "lock": "another program is writing to it",
+    "already open": "another program is writing to it, or was killed while it did",
+}
 # ACT stores JPEG files as rows of bytes, and ManiSkill keeps each camera's matrices beside its images.
 _CAMERA_GROUP = re.compile(r"(^|/)(images?|sensor_data|sensor_param|camera_param)/")
 
@@ -28,18 +43,34 @@ def recognizes(path: Path) -> bool:
     return path.is_file() and (h5py.is_hdf5(path) or path.suffix.lower() in (".h5", ".hdf5"))
 
 
-def read(path: Path, naming: Naming) -> list[Task]:
+def read(path: Path, naming: Naming) -> Task:
     try:
         file = h5py.File(path, "r")
     except OSError as error:
-        raise ValueError(f"HDF5 cannot open it, as when it is only partly downloaded or written: {error}") from error
+        cause = next((cause for sign, cause in _CAUSES.items() if sign in str(error)), "HDF5 cannot open it")
+        raise ValueError(f"{cause}: {error}") from error
     with file:
         top = _members(file)
         inner = next((member for name, member in top.items() if plain(name) == "data"), None)
         members = _members(inner) if isinstance(inner, h5py.Group) else top
         if not any(_is_episode(name, member) for name, member in members.items()):
-            return [task_of_arrays(str(path), _arrays(members), naming)]
-        return [_task_of_groups(str(path), members, _members(top.get("mask")), naming)]
+            task = task_of_arrays(str(path), _arrays(members) | _judgements(file), naming)
+        else:
+            task = _task_of_groups(str(path), members, _members(top.get("mask")), naming)
+        return replace(task, rate=task.rate or _stated_rate(file.attrs) or _stated_rate(getattr(inner, "attrs", {})))
+
+
+def _stated_rate(attributes: Mapping[str, Any]) -> float | None:
+    """As fps, or among the settings of robomimic's simulator."""
+    control = re.search(r'"control_freq": *([\d.]+)', str(attributes.get("env_args")))
+    rate = float(control[1]) if control else attributes.get("fps")
+    return float(rate) if isinstance(rate, numbers.Real) and float(rate) > 0 else None
+
+
+def _judgements(episode: Any) -> dict[str, StoredArray]:
+    """Isaac Lab keeps an episode's success as an attribute of its group."""
+    names = [name for name in episode.attrs if mark_of(name) in (Mark.SUCCESS, Mark.FAILURE)]
+    return in_memory({name: episode.attrs[name] for name in names})
 
 
 def _task_of_groups(name: str, members: dict[str, Any], masks: dict[str, Any], naming: Naming) -> Task:
@@ -50,7 +81,7 @@ def _task_of_groups(name: str, members: dict[str, Any], masks: dict[str, Any], n
 
     def episodes() -> Any:
         for key in names:
-            arrays = _arrays(_members(members[key]))
+            arrays = _arrays(_members(members[key])) | _judgements(members[key])
             if not has_no_steps(arrays):
                 with_steps.append(key)
             _check_recorded_observations(key, arrays, naming)

@@ -12,7 +12,7 @@ def recognizes(path: Path) -> bool:
     return (path / "dataset_info.json").is_file()
 
 
-def read(path: Path, naming: Naming) -> list[Task]:
+def read(path: Path, naming: Naming) -> Task:
     extras.require("imitation", "reading imitation's trajectories")
     from datasets import load_from_disk
 
@@ -20,4 +20,4 @@ def read(path: Path, naming: Naming) -> list[Task]:
     # Not by imitation's loader, whose decoding of `infos` can run code.
     rows = load_from_disk(str(path)).select_columns(["obs", "acts"])
     episodes = ((f"episode {index}", in_memory(row)) for index, row in enumerate(rows))
-    return [task_of_episodes(str(path), episodes, naming)]
+    return task_of_episodes(str(path), episodes, naming)

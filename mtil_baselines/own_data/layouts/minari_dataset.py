@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from mtil_baselines import extras
 from mtil_baselines.own_data.arrays import in_memory, task_of_episodes
+from mtil_baselines.own_data.boundaries import mark_of
 from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.task import Task
 
@@ -18,7 +19,7 @@ def recognizes(path: Path) -> bool:
     return _data_folder(path) is not None
 
 
-def read(path: Path, naming: Naming) -> list[Task]:
+def read(path: Path, naming: Naming) -> Task:
     extras.require("minari", "reading a Minari data set")
     import minari
 
@@ -37,18 +38,27 @@ def read(path: Path, naming: Naming) -> list[Task]:
         dataset = minari.MinariDataset(folder)
     except (KeyError, AttributeError, AssertionError, ValueError) as error:
         raise ValueError(f"Minari cannot open it: {type(error).__name__}: {error}") from error
-    return [task_of_dataset(str(path), dataset, naming)]
+    return task_of_dataset(str(path), dataset, naming)
 
 
 def task_of_dataset(name: str, dataset: Any, naming: Naming) -> Task:
     space = dataset.action_space
     if not isinstance(space, spaces.Box | spaces.Discrete):
         raise ValueError(f"it needs Box or Discrete actions, and has {space}")
-    episodes = (
-        (f"episode {episode.id}", in_memory({"obs": _named(episode.observations), "actions": episode.actions}))
-        for episode in dataset.iterate_episodes()
-    )
+    episodes = ((f"episode {episode.id}", in_memory(_arrays_of(episode))) for episode in dataset.iterate_episodes())
     return replace(task_of_episodes(name, episodes, naming), action_space=space)
+
+
+def _arrays_of(episode: Any) -> dict[str, Any]:
+    """Its infos may start with that of the reset."""
+    infos = {name: values for name, values in (episode.infos or {}).items() if _is_judgement(name)}
+    flags = {name: values[-len(episode.actions) :] for name, values in infos.items()}
+    return {"obs": _named(episode.observations), "actions": episode.actions, **flags}
+
+
+def _is_judgement(name: str) -> bool:
+    mark = mark_of(name)
+    return mark is not None and mark.is_judgement
 
 
 def _named(observations: Any) -> Any:

@@ -21,7 +21,7 @@ def recognizes(path: Path) -> bool:
     return path.is_file() and (path.suffix.lower() == ".npz" or zipfile.is_zipfile(path))
 
 
-def read(path: Path, naming: Naming) -> list[Task]:
+def read(path: Path, naming: Naming) -> Task:
     try:
         archive = zipfile.ZipFile(path)
     except DAMAGE as error:
@@ -32,8 +32,8 @@ def read(path: Path, naming: Naming) -> list[Task]:
             raise ValueError(f"it is a zip of {listed(archive.namelist())}, with no arrays: unpack it first")
         arrays = {member.removesuffix(".npy"): _describe(archive, member) for member in members}
         if _is_ours(arrays):
-            return [objects.read(demos.load_demonstrations(path), str(path), naming)]
-        return [task_of_arrays(str(path), arrays, naming)]
+            return objects.read(demos.load_demonstrations(path), str(path), naming)
+        return task_of_arrays(str(path), arrays, naming)
 
 
 def _is_ours(arrays: dict[str, StoredArray]) -> bool:

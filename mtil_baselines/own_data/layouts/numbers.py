@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 _TRUTH = {"true": "1", "false": "0"}
+_ANSWERS = {"yes": "1", "y": "1", "no": "0", "n": "0", "": "0"}
 _DASHES = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}", "-"))
 _ACCOUNTANTS_NEGATIVE = re.compile(r"^\((\d[^()]*)\)$|^(\d.*)-$")  # (1.5) or 1.5-
 _OTHER_MARK = {".": ",", ",": "."}
@@ -76,6 +77,13 @@ def as_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
             f"and needs a finite number such as -1{decimal}5"
         )
     return values
+
+
+def as_flags(cells: pd.Series, decimal: str) -> np.ndarray:
+    """Also from yes and no. A flag may be written only where it is set, and any other text is NaN."""
+    if cells.dtype.kind not in "biuf":
+        cells = cells.astype(str).str.strip().str.lower().replace(_ANSWERS)
+    return parsed(cells, decimal).astype(np.float32)
 
 
 def _parse(cell: object, decimal: str) -> float:

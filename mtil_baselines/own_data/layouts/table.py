@@ -16,7 +16,7 @@ import pandas as pd
 from mtil_baselines.own_data.arrays import assemble
 from mtil_baselines.own_data.boundaries import Mark, is_measurement, mark_of
 from mtil_baselines.own_data.choice import Entry, choose, looks_chosen
-from mtil_baselines.own_data.layouts.numbers import as_numbers, decimal_mark, is_number, parsed
+from mtil_baselines.own_data.layouts.numbers import as_flags, as_numbers, decimal_mark, is_number, parsed
 from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.task import Task, check_size
 
@@ -40,7 +40,7 @@ def recognizes(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in SUFFIXES
 
 
-def read(path: Path, naming: Naming) -> list[Task]:
+def read(path: Path, naming: Naming) -> Task:
     check_size(path.stat().st_size)
     with _open(path) as file:
         header = _find_header(list(islice(file, _LINES_SEARCHED)), naming)
@@ -49,7 +49,7 @@ def read(path: Path, naming: Naming) -> list[Task]:
     # A column of lengths repeats its episode's length in each row, and adds nothing.
     marks = [name for name in choice.left_out if mark_of(name) not in (None, Mark.LENGTHS, Mark.SPLITS)]
     columns = _read_columns(path, header, chosen, marks)
-    return [assemble(str(path), choice, columns, {name: columns[name] for name in marks})]
+    return assemble(str(path), choice, columns, {name: columns[name] for name in marks})
 
 
 def _open(path: Path, skipped_lines: int = 0) -> TextIO:
@@ -169,6 +169,8 @@ def _read_columns(path: Path, header: _Header, chosen: list[str], marks: list[st
                 values = _numbered(cells, episode_numbers)
             elif mark_kinds.get(name) in (Mark.ID, Mark.COUNTER):
                 values = parsed(cells, decimal).astype(float)  # float32 is too coarse for a clock
+            elif (mark := mark_kinds.get(name)) and mark.is_judgement:
+                values = as_flags(cells, decimal)
             elif name in marks:
                 values = as_numbers(cells.replace("", "0"), decimal)  # a flag may be written only where it is set
             else:

@@ -3,8 +3,9 @@
 import json
 import math
 import re
+import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 
 from mtil_baselines import extras
 from mtil_baselines.own_data.arrays import StoredArray, task_of_arrays, unreadable
-from mtil_baselines.own_data.naming import Naming, listed
+from mtil_baselines.own_data.naming import Naming, listed, plain
 from mtil_baselines.own_data.task import Task
 from mtil_envs.storage import DAMAGE
 
@@ -41,7 +42,7 @@ def _is_store(folder: Path) -> bool:
     return folder.suffix == ".zarr" or (folder / ".zgroup").is_file() or (folder / "zarr.json").is_file()
 
 
-def read(path: Path, naming: Naming) -> list[Task]:
+def read(path: Path, naming: Naming) -> Task:
     extras.require("robots", "reading zarr")
     from zarr.storage import LocalStore, ZipStore
 
@@ -60,10 +61,12 @@ def read(path: Path, naming: Naming) -> list[Task]:
             read_file = archive.read
             store = ZipStore(path, mode="r")
             stack.callback(lambda: store._is_open and store.close())
-        return [task_of_arrays(str(path), _arrays(store, files, read_file), naming)]
+        return task_of_arrays(str(path), _arrays(store, files, read_file, naming.sparse), naming)
 
 
-def _arrays(store: Any, files: list[str], read_file: Callable[[str], bytes]) -> dict[str, StoredArray]:
+def _arrays(
+    store: Any, files: list[str], read_file: Callable[[str], bytes], sparse: Sequence[str]
+) -> dict[str, StoredArray]:
     """From their metadata alone, since zarr cannot open a camera whose codec is not installed."""
     matches = [match for match in map(_METADATA.fullmatch, sorted(files)) if match]
     roots = {match["root"] for match in matches}
@@ -76,7 +79,9 @@ def _arrays(store: Any, files: list[str], read_file: Callable[[str], bytes]) -> 
             metadata = json.loads(read_file(match[0]))
             if "shape" in metadata:  # it is no group
                 chunks = [name for name in files if re.fullmatch(r"/(c[./]?)?[\d./]*", name.removeprefix(folder))]
-                arrays[match["array"].removeprefix("data/")] = _describe(store, folder, metadata, len(chunks))
+                name = match["array"].removeprefix("data/")
+                is_sparse = plain(name) in (plain(each).removeprefix("data/") for each in sparse)
+                arrays[name] = _describe(store, folder, metadata, math.inf if is_sparse else len(chunks))
         except (*DAMAGE, KeyError, TypeError, ZeroDivisionError) as error:
             raise ValueError(f"its {match[0]} is damaged: {error}") from error
     if "meta/episode_ends" not in arrays:
@@ -87,7 +92,7 @@ def _arrays(store: Any, files: list[str], read_file: Callable[[str], bytes]) -> 
     return arrays
 
 
-def _describe(store: Any, folder: str, metadata: dict[str, Any], chunks_present: int) -> StoredArray:
+def _describe(store: Any, folder: str, metadata: dict[str, Any], chunks_present: float) -> StoredArray:
     shape = tuple(metadata["shape"])
     try:
         dtype = np.dtype(metadata.get("dtype") or metadata["data_type"])
@@ -100,10 +105,11 @@ def _describe(store: Any, folder: str, metadata: dict[str, Any], chunks_present:
     if unsafe:
         obstacle = f"is stored with the codec {min(unsafe)}, which is never run"
     elif chunks_present < chunks:
-        # zarr would fill them with zeros without a word.
+        # zarr writes no chunk that holds only the fill value, so nothing tells such a one from one that is lost.
         obstacle = (
-            f"lacks {chunks - chunks_present} of its {chunks} chunks: fetch the rest. If those hold only "
-            f"{metadata.get('fill_value')}, save it again with zarr's write_empty_chunks"
+            f"lacks {chunks - chunks_present} of its {chunks} chunks: fetch the rest. If you know that it is whole, "
+            f"and that those hold only {metadata.get('fill_value')}, pass --sparse {folder.rpartition('data/')[2]}, "
+            "or sparse= in Python"
         )
     return StoredArray(shape, dtype, partial(_load, store, folder, metadata["zarr_format"]), obstacle)
 
@@ -111,7 +117,8 @@ def _describe(store: Any, folder: str, metadata: dict[str, Any], chunks_present:
 def _codecs(configuration: Any) -> Iterator[str]:
     """Those within a shard too."""
     if isinstance(configuration, dict):
-        yield from (str(configuration[key]) for key in ("id", "name") if key in configuration)
+        names = (str(configuration[key]) for key in ("id", "name") if key in configuration)
+        yield from (name.removeprefix("numcodecs.") for name in names)  # as version 3 calls those of version 2
         configuration = list(configuration.values())
     if isinstance(configuration, list):
         for each in configuration:
@@ -122,6 +129,8 @@ def _load(store: Any, folder: str, zarr_format: Any) -> np.ndarray:
     import zarr
 
     try:
-        return np.asarray(zarr.open_array(store, path=folder, mode="r", zarr_format=zarr_format)[...])
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Numcodecs codecs are not in the Zarr version 3 specification")
+            return np.asarray(zarr.open_array(store, path=folder, mode="r", zarr_format=zarr_format)[...])
     except (*DAMAGE, TypeError) as error:
         raise ValueError(f"its {folder} is damaged, or only partly downloaded: {error}") from error

@@ -1,21 +1,19 @@
 """A network that acts: raw observations in, deterministic actions out. And opening a policy of any kind."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 
-from mtil_envs.experts.attention_policy import AttentionPolicy
-from mtil_envs.experts.base_policy import BasePolicy, Observations, read_policy_as
-from mtil_envs.experts.base_policy import policy_arrays as policy_arrays
-from mtil_envs.experts.chunk_policy import ChunkPolicy
-from mtil_envs.experts.network import Network
-from mtil_envs.experts.retrieval_policy import RetrievalPolicy
+from mtil_envs.policies.attention_policy import AttentionPolicy
+from mtil_envs.policies.base_policy import FORMAT, BasePolicy, Observations, read_policy_as
+from mtil_envs.policies.chunk_policy import ChunkPolicy
+from mtil_envs.policies.limits import Limits
+from mtil_envs.policies.network import Network
+from mtil_envs.policies.retrieval_policy import RetrievalPolicy
 from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import Arrays, NpzFormat, PathLike, read_arrays
-
-FORMAT = NpzFormat("mtil policy", version=1)
+from mtil_envs.storage import Arrays, PathLike, read_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,27 +34,31 @@ class Policy(BasePolicy):
     Observations of the wrong size are a ValueError. If it has `inputs`, it also takes a dictionary of them.
     """
 
-    FORMAT: ClassVar[NpzFormat] = FORMAT
+    MODEL = "network"
 
     network: Network
     action_space: ActionSpace
     normalizer: Normalizer | None = None
 
     @property
-    def observation_size(self) -> int:
-        """How many numbers an observation has."""
+    def model_inputs(self) -> int:
+        """How many numbers the network takes."""
         return len(self.network.w1)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        """The actions for a batch."""
-        outputs = self.raw_outputs(observations)
+        """The network's actions for a batch, with no transform or limit."""
+        outputs = self._network_outputs(observations)
         if isinstance(self.action_space, spaces.Discrete):
             return outputs.argmax(axis=-1) + self.action_space.start
         return np.clip(outputs, self.action_space.low, self.action_space.high)
 
     def raw_outputs(self, observations: Observations) -> np.ndarray:
         """The action means before clipping, or the logits."""
-        inputs = self._as_array(observations)
+        if not all(isinstance(transform, Limits) for transform in self.transforms):
+            raise ValueError("this policy's network does not act on raw observations: call the policy itself")
+        return self._network_outputs(self._as_array(observations))
+
+    def _network_outputs(self, inputs: np.ndarray) -> np.ndarray:
         return self.network.outputs(self.normalizer(inputs) if self.normalizer else inputs)
 
     def arrays(self) -> dict[str, Any]:
@@ -76,7 +78,8 @@ class Policy(BasePolicy):
         return cls(Network.from_arrays(arrays), action_space, normalizer)
 
 
-_KINDS: tuple[type[BasePolicy], ...] = (Policy, AttentionPolicy, ChunkPolicy, RetrievalPolicy)
+_KINDS = {kind.MODEL: kind for kind in (Policy, AttentionPolicy, ChunkPolicy, RetrievalPolicy)}
+_FORMATS_OF_VERSION_1 = {f"mtil {model} policy": model for model in ("attention", "chunk", "retrieval")}
 
 
 def read_policy(arrays: Arrays) -> Policy:
@@ -88,8 +91,12 @@ def load_policy(path: PathLike) -> Any:
     """Read a file that a policy's `save` wrote, or an expert's. Another, a damaged or a newer one is a ValueError.
 
     It gives a `Policy`, unless the method's policy is no plain network. Every kind is called in the same ways, and
-    has `inputs`, `outputs`, `action_space` and `start_episodes`.
+    has `inputs`, `outputs`, `action_space`, `rate`, `limits`, `with_limits` and `start_episodes`.
     """
-    stored_format = str(read_arrays(path, FORMAT.name, lambda name: name == "format").get("format"))
-    kind = next((each for each in _KINDS if each.FORMAT.name == stored_format), Policy)
-    return read_policy_as(kind, kind.FORMAT.read(path))
+    arrays = read_arrays(path, FORMAT.name)
+    if model := _FORMATS_OF_VERSION_1.get(str(arrays.get("format"))):
+        arrays |= {"format": np.array(FORMAT.name), "model": np.array(model)}
+    model = str(FORMAT.checked(arrays)["model"])
+    if model not in _KINDS:
+        raise ValueError(f"{path} has the model {model!r}, which this mtil lacks: upgrade mtil")
+    return read_policy_as(_KINDS[model], arrays)

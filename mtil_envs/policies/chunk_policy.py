@@ -9,15 +9,15 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 from scipy.special import expit, softmax
 
-from mtil_envs.experts.base_policy import BasePolicy, Observations
+from mtil_envs.policies.base_policy import BasePolicy, Observations
 from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import Arrays, NpzFormat
+from mtil_envs.storage import Arrays
 
 TIME_FEATURES = 4
 _Layer = TypeVar("_Layer")
@@ -120,17 +120,18 @@ class PlanningPolicy(BasePolicy):
     _episodes: _Episodes = field(default_factory=_Episodes, init=False, repr=False)
 
     @property
-    def observation_size(self) -> int:
+    def model_inputs(self) -> int:
         return len(self.scaling.angles)
 
     def start_episodes(self, count: int) -> None:
+        super().start_episodes(count)
         self._episodes.count = count
         self._episodes.step = 0
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         episodes = self._episodes
         if episodes.count is None:
-            self.start_episodes(len(observations))
+            episodes.count = len(observations)
         if len(observations) != episodes.count:
             raise ValueError(
                 f"this policy remembers {episodes.count} running episode(s), and got {len(observations)} "
@@ -175,7 +176,7 @@ class ChunkPolicy(PlanningPolicy):
         temperature: The deviation of that noise.
     """
 
-    FORMAT: ClassVar[NpzFormat] = NpzFormat("mtil chunk policy", version=1)
+    MODEL = "chunk"
 
     encoder: Sequence[np.ndarray]
     denoiser: Sequence[np.ndarray] = ()

@@ -1,17 +1,17 @@
 """A policy that looks its observations up among the steps that it was shown."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from mtil_envs.experts.base_policy import BasePolicy
-from mtil_envs.experts.network import Network
+from mtil_envs.policies.base_policy import BasePolicy
+from mtil_envs.policies.network import Network
 from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import Arrays, NpzFormat
+from mtil_envs.storage import Arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class RetrievalPolicy(BasePolicy):
         width: A step's weight falls by e over this many times the distance to the nearest one.
     """
 
-    FORMAT: ClassVar[NpzFormat] = NpzFormat("mtil retrieval policy", version=1)
+    MODEL = "retrieval"
 
     network: Network
     metric: np.ndarray
@@ -37,7 +37,7 @@ class RetrievalPolicy(BasePolicy):
     action_space: ActionSpace
 
     @property
-    def observation_size(self) -> int:
+    def model_inputs(self) -> int:
         return len(self.network.w1)
 
     def act(self, observations: np.ndarray) -> np.ndarray:

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from mtil_envs.experts.chunk_policy import ChunkScaling, PlanningPolicy, layers_named, through
+from mtil_envs.policies.chunk_policy import ChunkScaling, PlanningPolicy, layers_named, through
 from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import Arrays, NpzFormat
+from mtil_envs.storage import Arrays
 
 BLOCKS, HEADS = 2, 4
 
@@ -29,7 +29,7 @@ class AttentionPolicy(PlanningPolicy):
         decay: The nearest step's chunk has the weight exp(-decay x its distance), and the network's has the rest.
     """
 
-    FORMAT: ClassVar[NpzFormat] = NpzFormat("mtil attention policy", version=1)
+    MODEL = "attention"
 
     weights: Mapping[str, np.ndarray]
     context_inputs: np.ndarray

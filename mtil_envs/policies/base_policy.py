@@ -1,0 +1,236 @@
+"""What every kind of stored policy shares: named inputs and outputs, transforms, the ways to call it, and its file."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mtil_envs.policies.limits import Limits
+from mtil_envs.policies.transforms import Angles, Directions, Rescaling, Smoothing, Transform
+from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
+from mtil_envs.spec.definition import Act
+from mtil_envs.storage import Arrays, NpzFormat, PathLike, write_atomically
+
+Observations = ArrayLike | Mapping[str, Any]
+
+_NAME_FIELDS = ("inputs", "outputs", "input_arrays")
+_TRANSFORMS: dict[str, type[Transform]] = {
+    kind.NAME: kind for kind in (Angles, Limits, Rescaling, Directions, Smoothing)
+}
+
+
+def _migrate_from_version_1(arrays: Arrays) -> None:
+    """It had no transforms, and each model but the plain network had a format of its own."""
+    arrays.setdefault("model", np.array("network"))
+    arrays["transforms"] = np.zeros(0, str)
+
+
+FORMAT = NpzFormat("mtil policy", version=2, migrations={1: _migrate_from_version_1})
+
+
+@dataclass(frozen=True, eq=False)
+class BasePolicy(ABC):
+    """Maps one observation, or a batch of them, to actions. A wrong size, NaN or infinity is a ValueError.
+
+    A policy that `Prior.transfer` made knows the names of its columns, and also takes a dictionary. That holds a
+    number for each of `inputs`, or a vector for each of `input_arrays`. Other entries, such as cameras, are ignored.
+
+    Attributes:
+        inputs: The name of each number of an observation, in order.
+        outputs: The name of each number of an action, in order.
+        input_arrays: For each input, the array of the data that it is part of, or "" if it was a column of its own.
+        rate: How many times a second to call it, if its data says.
+        transforms: What lies between the robot and the model, from the outside in.
+    """
+
+    MODEL: ClassVar[str]  # its name in the file
+
+    inputs: tuple[str, ...] = field(default=(), kw_only=True)
+    outputs: tuple[str, ...] = field(default=(), kw_only=True)
+    input_arrays: tuple[str, ...] = field(default=(), kw_only=True)
+    rate: float | None = field(default=None, kw_only=True)
+    transforms: tuple[Transform, ...] = field(default=(), kw_only=True)
+    _memories: dict[Transform, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    @abstractmethod
+    def model_inputs(self) -> int:
+        """How many numbers the model takes."""
+
+    @abstractmethod
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        """The model's actions for a float32 row of each episode, with no transform or limit."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Any]:
+        """What its file holds of the model."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, arrays: Arrays, action_space: ActionSpace) -> Self:
+        """The inverse of `arrays`."""
+
+    @property
+    def observation_size(self) -> int:
+        """How many numbers an observation has."""
+        return self.model_inputs - sum(transform.added_inputs for transform in self.transforms)
+
+    @property
+    def limits(self) -> Limits | None:
+        """Those of a policy from your own data. Any other has None."""
+        return next((transform for transform in self.transforms if isinstance(transform, Limits)), None)
+
+    def with_limits(self, **changes: Any) -> Self:
+        """A copy with other limits, as in `with_limits(step=2, high={"gripper.pos": 40})`.
+
+        The keywords are `low`, `high`, `step` and `slack`, which `Limits` describes. Each takes one number for all, a
+        number for each, or a dictionary of some names. An unknown name or an impossible limit is a ValueError.
+        """
+        if (limits := self.limits) is None:
+            raise ValueError("this policy has no limits to change: make it again with mtil transfer")
+        transforms = tuple(limits.changed(changes) if each is limits else each for each in self.transforms)
+        return replace(self, transforms=transforms)
+
+    def start_episodes(self, count: int) -> None:
+        """Forget earlier steps. Call it before the first step of `count` episodes that run side by side."""
+        self._memories.clear()
+
+    def __call__(self, observations: Observations, *recurrent: Any) -> Any:
+        if recurrent:  # imitation's rollouts call any callable in this way
+            return self.predict(observations, *recurrent)
+        rows = self._as_array(observations)
+        if rows.ndim == 1:
+            return self._through_transforms(rows[None])[0]
+        return self._through_transforms(rows)
+
+    def predict(
+        self, observation: Observations, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, Any]:
+        """The actions and `state` as it is, as Stable-Baselines3 expects. `deterministic` changes nothing."""
+        for memory in self._memories.values():
+            if episode_start is not None and np.size(episode_start) == len(memory):
+                memory[np.flatnonzero(episode_start)] = np.nan
+        return self(observation), state
+
+    def save(self, path: PathLike) -> None:
+        """Write an `.npz` that `load_policy` reads, and print any limits. After an OSError, an older file is whole."""
+        write_atomically(Path(path), FORMAT.pack(policy_arrays(self)))
+        if self.limits:
+            pace = f"{self.rate:.4g} times a second" if self.rate else "at the rate of its recordings"
+            print(f"{self.limits}\nCall the policy {pace}", file=sys.stderr)
+
+    def _through_transforms(self, rows: np.ndarray) -> np.ndarray:
+        if self.transforms and rows.ndim > 2:
+            raise ValueError(f"expected one observation, or a row for each episode; got shape {rows.shape}")
+        act: Act = self.act
+        for transform in reversed(self.transforms):
+            if len(self._memories.get(transform, ())) != len(rows):  # these cannot be the same episodes
+                self._memories[transform] = np.full((len(rows), transform.memory_size), np.nan)
+            act = partial(transform.around, act, self._memories[transform])
+        return act(rows)
+
+    def _as_array(self, observations: Observations) -> np.ndarray:
+        if isinstance(observations, Mapping):
+            observations = self._from_dictionary(observations)
+        rows = np.ascontiguousarray(observations, np.float32)
+        if rows.shape[-1:] != (self.observation_size,):
+            raise ValueError(f"expected observations of {self.observation_size} numbers each, got shape {rows.shape}")
+        if np.count_nonzero(np.isfinite(rows)) < rows.size:
+            raise ValueError(self._describe_not_finite(rows))
+        return rows
+
+    def _describe_not_finite(self, rows: np.ndarray) -> str:
+        place = tuple(np.argwhere(~np.isfinite(rows))[0])
+        column = place[-1]
+        name = self.inputs[column] if self.inputs else f"number {column}"
+        message = f"an observation must be finite, and its {name} is {rows[place]}"
+        if limits := self.limits:
+            message += f", where {limits.recorded_low[column]:.5g} to {limits.recorded_high[column]:.5g} was recorded"
+        return message
+
+    def _from_dictionary(self, observations: Mapping[str, Any]) -> np.ndarray:
+        if not self.inputs:
+            raise ValueError("this policy's inputs have no names, so it takes an array and no dictionary")
+        entries = {name.strip().lower(): value for name, value in flatten(observations).items()}
+        parts = []
+        position = 0
+        while position < len(self.inputs):
+            name = self.inputs[position]
+            array = self.input_arrays[position] if self.input_arrays else ""
+            if array and array.lower() in entries:
+                key, width = array, self.input_arrays.count(array)
+            elif name.lower() in entries:
+                key, width = name, 1
+            else:
+                wanted = repr(name) if array in ("", name) else f"{name!r} or {array!r}"
+                raise ValueError(f"the observation has no {wanted}; it has {', '.join(entries)}")
+            parts.append(_as_columns(key, entries[key.lower()], width))
+            position += width
+        return _side_by_side(parts)
+
+
+def _as_columns(name: str, value: ArrayLike, width: int) -> np.ndarray:
+    """One observation's numbers as (width,), or a batch's as (rows, width)."""
+    array = np.atleast_1d(np.asarray(value, np.float32))
+    if array.ndim <= 2 and array.shape[-1] == width:
+        return array
+    if array.size == width:  # a matrix, such as keypoints
+        return array.ravel()
+    if array.size == len(array) * width:
+        return array.reshape(-1, width)
+    raise ValueError(f"expected {width} number(s) for {name!r}, or a batch of them; got shape {array.shape}")
+
+
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    if all(part.ndim == 1 for part in parts):
+        return np.concatenate(parts)
+    batches = [np.atleast_2d(part) for part in parts]
+    sizes = {len(batch) for batch in batches}
+    if len(sizes) > 1:
+        raise ValueError(f"the observation's entries are batches of different sizes: {sorted(sizes)}")
+    return np.hstack(batches)
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"agent": {"qpos": x}}` becomes `{"agent/qpos": x}`."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}/")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _model_prefix(transforms: tuple[Transform, ...]) -> str:
+    """Of the model's arrays, where it does not act on raw numbers. A program that takes it to do so then fails."""
+    return "" if all(isinstance(transform, Limits) for transform in transforms) else "model/"
+
+
+def policy_arrays(policy: Any) -> dict[str, Any]:
+    """All that a policy's file holds."""
+    model = policy.arrays() | action_space_arrays(policy.action_space)
+    arrays = {_model_prefix(policy.transforms) + name: array for name, array in model.items()}
+    arrays |= {"model": policy.MODEL, "transforms": np.array([each.NAME for each in policy.transforms], str)}
+    arrays |= {each: getattr(policy, each) for each in (*_NAME_FIELDS, "rate") if getattr(policy, each)}
+    for transform in policy.transforms:
+        arrays |= transform.arrays()
+    return arrays
+
+
+def read_policy_as(kind: Any, arrays: Arrays) -> Any:
+    """The inverse of `policy_arrays`, for this subclass of `BasePolicy`."""
+    if unknown := set(arrays["transforms"].tolist()) - _TRANSFORMS.keys():
+        raise ValueError(f"{arrays.path} has the transform {min(unknown)!r}, which this mtil lacks: upgrade mtil")
+    transforms = tuple(_TRANSFORMS[name].from_arrays(arrays) for name in arrays["transforms"].tolist())
+    model = arrays.within(_model_prefix(transforms))
+    policy = kind.from_arrays(model, read_action_space(model))
+    names = {each: tuple(arrays[each].tolist()) for each in _NAME_FIELDS if each in arrays}
+    rate = float(arrays["rate"]) if "rate" in arrays else None
+    return replace(policy, **names, rate=rate, transforms=transforms)
