@@ -14,7 +14,7 @@ define new_venv
 	$(PYTHON) -m venv --clear $(@D)
 endef
 
-.PHONY: run test test-fast test-pinned test-newest lint docs benchmark
+.PHONY: run test test-fast test-pinned test-newest test-gpu lint docs benchmark
 
 run: .venv/ready
 	.venv/bin/python scripts/run_mtbc.py $(ARGS)
@@ -36,6 +36,10 @@ test-newest: .venv-newest/ready
 	.venv-newest/bin/python -m build --wheel --outdir dist >/dev/null
 	.venv-newest/bin/python $(INSTALL) --force-reinstall --no-deps dist/*.whl
 	$(PYTEST) .venv-newest/bin/pytest -q -m "not pinned_only" $(ARGS)
+
+test-gpu: .venv-newest/ready
+	.venv-newest/bin/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no GPU")'
+	$(PYTEST) PYTHONPATH=. .venv-newest/bin/pytest -q tests/baselines/test_gpu.py $(ARGS)
 
 lint: .venv-newest/ready
 	.venv-newest/bin/ruff format --check .

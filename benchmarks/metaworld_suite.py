@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from multiprocessing import RawValue
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -14,6 +15,7 @@ from unittest.mock import patch
 import numpy as np
 
 from mtil_baselines import evaluate_suite
+from mtil_baselines.runner.work import processor_seconds
 from mtil_baselines.suites import metaworld
 from mtil_envs import Demonstrations
 from mtil_envs.spec.definition import Act
@@ -30,15 +32,20 @@ class Free:
 
 
 class Stopwatch:
-    """Adds up the processor time of the functions that it wraps."""
+    """Adds up the processor time of the functions that it wraps, also in forks."""
 
-    seconds = 0.0
+    def __init__(self) -> None:
+        self._seconds = RawValue("d")
 
-    def timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    @property
+    def seconds(self) -> float:
+        return float(self._seconds.value)
+
+    def timed(self, function: Callable[..., Any], clock: Callable[[], float] = time.process_time) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
-            start = time.process_time()
+            start = clock()
             result = function(*arguments, **keywords)
-            self.seconds += time.process_time() - start
+            self._seconds.value += clock() - start
             return result
 
         return call
@@ -58,7 +65,9 @@ def main(seeds: int, targets: int | None, sources: int | None) -> bool:
     theirs, whole = Stopwatch(), Stopwatch()
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         with patch.multiple(SawyerXYZEnv, step=theirs.timed(SawyerXYZEnv.step), reset=theirs.timed(SawyerXYZEnv.reset)):
-            whole.timed(evaluate_suite)(Free(), seeds=seeds, targets=targets, folder=folder, **setting)
+            whole.timed(evaluate_suite, processor_seconds)(
+                Free(), seeds=seeds, targets=targets, folder=folder, **setting
+            )
         made = data_files(folder)
         evaluate_suite(Free(), seeds=1, targets=1, folder=folder, name="second", **setting)
         again = data_files(folder).items() - made.items()

@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from collections.abc import Sequence
 from dataclasses import replace
+from multiprocessing import RawValue
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -17,6 +18,7 @@ import psutil
 from mujoco.batch import Batch
 
 from mtil_baselines import Cache, Method, baseline, evaluate_suite
+from mtil_baselines.runner.work import processor_seconds
 from mtil_baselines.suites.suite_2 import SUITE
 from mtil_envs import Demonstrations
 from mtil_envs.families.tabletop import simulator as tabletop
@@ -37,25 +39,25 @@ class Free:
 
 
 class TimedBatch(Batch):
-    """Times MuJoCo's own stepping, and so the very states and actions of the run."""
+    """Times MuJoCo's own stepping, and so the very states and actions of the run. Its figures are shared with forks."""
 
-    seconds, largest = 0.0, 0
+    seconds, largest = RawValue("d"), RawValue("d")
 
     def step(self, *arguments: Any, **keywords: Any) -> None:
         start = time.process_time()
         super().step(*arguments, **keywords)
-        TimedBatch.seconds += time.process_time() - start
+        TimedBatch.seconds.value += time.process_time() - start
 
     def set_models(self, models: Any) -> None:
-        TimedBatch.largest = max(TimedBatch.largest, psutil.Process().memory_info().rss)
+        TimedBatch.largest.value = max(TimedBatch.largest.value, psutil.Process().memory_info().rss)
         super().set_models(models)
 
 
 def seconds_of(method: Method | None = None, **arguments: Any) -> float:
-    start = time.process_time()
+    start = processor_seconds()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         result = evaluate_suite(method or Free(), suite=SUITE, **arguments)
-    seconds = time.process_time() - start
+    seconds = processor_seconds() - start
     for note in result.notes:
         if not note.startswith("Partial"):
             print(note)
@@ -100,11 +102,11 @@ def main(seeds: int, tasks: list[str], targets: int | None, most_sources: int) -
         patch.object(tabletop, "Batch", TimedBatch),
     ):
         whole = seconds_of(seeds=seeds, tasks=tasks, targets=targets, folder=folder)
-        physics = TimedBatch.seconds
+        physics = TimedBatch.seconds.value
         made = {path: path.stat().st_mtime_ns for path in Path(folder).glob("units/data/*")}
         seconds_of(seeds=1, tasks=tasks, targets=1, folder=folder, name="second")
         again = sum(made.get(path) != path.stat().st_mtime_ns for path in Path(folder).glob("units/data/*"))
-    ratio, minutes, memory = whole / physics, whole / 60, TimedBatch.largest
+    ratio, minutes, memory = whole / physics, whole / 60, TimedBatch.largest.value
     checks = {
         f"{ratio:.2f} times the bare physics, at most {MOST_RATIO}": ratio <= MOST_RATIO,
         f"{minutes:.1f} core-minutes, at most {MOST_MINUTES}": minutes <= MOST_MINUTES,

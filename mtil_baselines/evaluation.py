@@ -8,9 +8,10 @@ from typing import Any
 from mtil_baselines.benchmark.method import Method, check_method, method_name
 from mtil_baselines.benchmark.protocol import PRESETS
 from mtil_baselines.methods.catalog import PAPER_BASELINES
-from mtil_baselines.planning import SuitePart, entries, listed, study_grids, study_request, suite_request
+from mtil_baselines.planning import SuitePart, entries, listed, request_for, study_grids, study_request
 from mtil_baselines.result import Evaluation
 from mtil_baselines.runner.cache import Cache
+from mtil_baselines.runner.lab.reads import imported_sources
 from mtil_baselines.runner.plan import Request
 from mtil_baselines.runner.rebuild import Rebuilder
 from mtil_baselines.runner.run import run_request
@@ -28,8 +29,9 @@ def evaluate_suite(
     tasks: str | SuiteTask | Sequence[str | SuiteTask] | None = None,
     seeds: int | None = None,
     split: str = "test",
-    targets: int | None = None,
+    targets: int | Sequence[int] | None = None,
     episodes: int | None = None,
+    M: int | Sequence[int] | None = None,
     quick: bool = False,
     baselines: Sequence[str] | None = None,
     folder: PathLike | None = None,
@@ -49,14 +51,17 @@ def evaluate_suite(
         tasks: Names of the suite's tasks, or tasks of your own. The default is all of the suite's.
         seeds: How many, from seed 0. The default is the suite's number.
         split: "test", or "validation" for tuning.
-        targets: Only so many of each seed's.
+        targets: Only so many of each seed's, or a list of the targets' numbers.
         episodes: Of each score, in place of the task's own number. The run is then partial, and no scores ship for it.
+        M: Sizes of the target in place of each task's own, in its unit. Several give a curve from one pretraining.
         quick: The quick setting for tuning: four validation targets of one seed, whatever `split` is. On suite 2 it
             also leaves out the task `rewired`.
-        baselines: Their names. They are run where no scores ship. The default is all whose scores do.
-        folder: Where the run and its table of scores are stored. Data and our baselines' scores are reused from there.
-        resume: Also reuse, and add to, what the folder has of your methods. Their files must then be unchanged.
-        workers: A number of processes. The default is to stay in this one.
+        baselines: Their names. They are run where no scores ship. The default is all whose scores do or, with
+            `M`, the best on the suite, the best on these tasks, and the best without sources.
+        folder: Where the run and its table of scores are stored. Data, and our baselines' priors and scores, are
+            reused from there.
+        resume: Also reuse, and add to, what the folder has of your methods, if all that they read is unchanged.
+        workers: A number of processes. The default is one call at a time.
         experts: A folder that `mtil experts` wrote, for a task on a family of your own.
         data: A folder that `mtil suite export` wrote, in place of the data that would be made here.
         cache: A `Cache` that the calls of a sweep have in common, so that they make data and shared priors once.
@@ -69,9 +74,9 @@ def evaluate_suite(
         RuntimeError: If a method failed, naming each target and seed. The other scores finish first.
     """
     own, found = _named_methods(method, name), find_suite(suite)
-    part = SuitePart(None if tasks is None else listed(tasks), seeds, split, targets, episodes)
-    grids = found.grids(*(part.quick(found) if quick else part))
-    request = suite_request(found, grids, own, list(map(str, listed(baselines))), baselines is None, experts, data)
+    part = SuitePart(None if tasks is None else listed(tasks), seeds, split, targets, episodes, M)
+    part = part.quick(found) if quick else part
+    request = request_for(found, part, own, list(map(str, listed(baselines))), baselines is None, experts, data)
     result = _evaluation(request, folder, resume, workers, cache, quiet)
     if not quiet:
         print(result)
@@ -119,4 +124,5 @@ def _evaluation(
 ) -> Evaluation:
     plan, results, _ = run_request(request, folder, resume, workers, cache, quiet)
     store = None if folder is None else Store(Path(folder).resolve())
-    return Evaluation(results, Rebuilder(plan, store, cache))
+    reads = frozenset().union(*(each["reads"] for each in results.made_with.values()))
+    return Evaluation(results, Rebuilder(plan, store, cache, imported_sources(reads)))

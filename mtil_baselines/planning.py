@@ -3,11 +3,14 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from mtil_baselines.benchmark.method import Method, configuration
-from mtil_baselines.benchmark.protocol import MAIN, PRESETS, Grid, Preset, plan_grid
+from mtil_baselines.benchmark.protocol import CURVE, MAIN, PRESETS, Grid, Preset, plan_grid
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_baselines.methods.catalog import BASELINES, load_method, make_baselines
 from mtil_baselines.paper.estimates import with_study_columns
@@ -15,9 +18,10 @@ from mtil_baselines.report.names import OURS, checked_name
 from mtil_baselines.runner.export import read_export
 from mtil_baselines.runner.plan import Entry, Request
 from mtil_baselines.runner.seeding import seeded
-from mtil_baselines.suites.catalog import SUITES
+from mtil_baselines.suites.catalog import SUITES, suite_scores
 from mtil_baselines.suites.suite import CEILING, Suite, SuiteTask, ceiling_grid
 from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.spec.family import check_count
 from mtil_envs.storage import PathLike
 
 Counts = int | Sequence[int] | None
@@ -77,13 +81,37 @@ def on_device(request: Request, device: str | None) -> Request:
 
 
 class SuitePart(NamedTuple):
-    """The arguments of `Suite.grids`. None is the suite's own."""
+    """A part of a suite. None is the suite's own."""
 
     tasks: Sequence[str | SuiteTask] | None
     seeds: int | None
     split: str
-    targets: int | None
+    targets: int | Sequence[int] | None  # so many of each seed's, or those with these numbers
     episodes: int | None
+    M: Counts = None
+
+    @property
+    def named_targets(self) -> list[int] | None:
+        if not isinstance(self.targets, Iterable):
+            return None
+        return [check_count("each of targets", target) for target in self.targets]
+
+    def grids(self, suite: Suite) -> list[Grid]:
+        count: Any = self.targets if self.named_targets is None else None
+        sizes = None if self.M is None else listed(self.M)
+        return suite.grids(self.tasks, self.seeds, self.split, count, self.episodes, sizes)
+
+    def cells(self, grids: Sequence[Grid]) -> set[tuple[str, int, int]] | None:
+        """Those of the named targets, as a request takes them."""
+        if (named := self.named_targets) is None:
+            return None
+        cells = {(grid.name, cell.seed, cell.target) for grid in grids for cell in grid.cells(with_sources=False)}
+        known = sorted({target for _, _, target in cells})
+        if not named or not set(named) <= set(known):
+            raise ValueError(
+                f"targets must be some of the {self.split} targets of these tasks and seeds, {known}; got {named}"
+            )
+        return {cell for cell in cells if cell[2] in named}
 
     def quick(self, suite: Suite) -> "SuitePart":
         """The quick setting, on the validation targets. The tasks, seeds and targets that are named stay."""
@@ -93,7 +121,7 @@ class SuitePart(NamedTuple):
         most_targets = min([_QUICK_TARGETS, *(suite.task(task).target_count("validation") for task in tasks)])
         seeds = 1 if self.seeds is None else self.seeds
         targets = most_targets if self.targets is None else self.targets
-        return SuitePart(tasks, seeds, "validation", targets, self.episodes)
+        return SuitePart(tasks, seeds, "validation", targets, self.episodes, self.M)
 
 
 def suite_request(
@@ -115,6 +143,37 @@ def suite_request(
     if suite.name in SUITES:
         return request
     return replace(request, grids=[replace(grid, of_suite=False) for grid in grids], own_suite=suite.record())
+
+
+def request_for(
+    suite: Suite,
+    part: SuitePart,
+    own: Mapping[str, Method],
+    named: Sequence[str],
+    with_rivals: bool,
+    experts: PathLike | None,
+    data: PathLike | None,
+) -> Request:
+    """The rivals are all baselines whose scores ship. No scores ship at other M, so the leading ones are run there."""
+    grids = part.grids(suite)
+    only = part.cells(grids)
+    grids = [grid for grid in grids if only is None or any(task == grid.name for task, _, _ in only)]
+    if with_rivals and CURVE in grids[0].variation:
+        named, with_rivals = [*named, *_leading_baselines(suite, [grid.name for grid in grids])], False
+    return replace(suite_request(suite, grids, own, named, with_rivals, experts, data), only=only)
+
+
+def _leading_baselines(suite: Suite, tasks: Sequence[str]) -> list[str]:
+    """Of those that can run here: the best on the suite, the best on these tasks, and the best without sources."""
+    scores = suite_scores(suite)
+    can_run = [name for name, each in BASELINES.items() if find_spec("torch") or not isinstance(each, TorchBaseline)]
+    scores = scores[scores["method"].isin(can_run) & (scores["method"] != CEILING)]
+
+    def best(rows: pd.DataFrame) -> list[str]:
+        means = rows.groupby(["method", "task"])["normalized_return"].mean().clip(0, 1).groupby("method").mean()
+        return [means.idxmax()] if len(means) else []
+
+    return [*best(scores), *best(scores[scores["task"].isin(tasks)]), *best(scores[scores["T"] == 0])]
 
 
 def study_grids(

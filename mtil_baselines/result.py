@@ -1,8 +1,7 @@
 """What a call returns: its tables, and the way back from any score to its data, its policy and its video."""
 
-import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,11 +9,12 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from mtil_baselines.benchmark.protocol import Cell
-from mtil_baselines.benchmark.scores import EPISODE_LISTS, KEY, Results
+from mtil_baselines.benchmark.scores import EPISODE_LISTS, KEY, Results, without_empty_columns
 from mtil_baselines.entries.folder import write_entry
 from mtil_baselines.paper.sections import paper_sections
+from mtil_baselines.planning import listed
 from mtil_baselines.report.comparison import Comparison
-from mtil_baselines.report.content import numbers
+from mtil_baselines.report.content import FEWER_SCORES, numbers
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.report.page import write_report
 from mtil_baselines.runner import work
@@ -47,8 +47,8 @@ class Evaluation:
         self._results, self._rebuilder = results, rebuilder
         self._comparison = Comparison.of(results, self._experiment)
         own = scores["method"].isin(results.own)
-        self.scores: pd.DataFrame = scores[own].reset_index(drop=True)
-        self.baselines: pd.DataFrame = scores[~own].reset_index(drop=True)
+        self.scores: pd.DataFrame = without_empty_columns(scores[own]).reset_index(drop=True)
+        self.baselines: pd.DataFrame = without_empty_columns(scores[~own]).reset_index(drop=True)
         self.notes: list[str] = self._comparison.notes
         self.versions: str = results.versions
 
@@ -56,12 +56,31 @@ class Evaluation:
     def headline(self) -> float:
         """Your method's mean over the tasks or ids that were run. With several methods, a ValueError: see `table`."""
         name, means = self._own_name(None, 'take result.table["headline"]'), self.table.iloc[:, 0]
-        return float(means[name if name in means else f"{name} (fewer scores)"])
+        return float(means[name if name in means else name + FEWER_SCORES])
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each method: its mean over the tasks or ids, and on each. Of several M, it is of the last."""
         return numbers(self._comparison.last_board().table()).set_index("method")
+
+    @property
+    def sweep(self) -> pd.DataFrame:
+        """A row for each of your methods: its name, a column for each of its settings, and then its row of `table`.
+
+        A setting is an attribute with a plain value. With several M, there is a row for each, and a column `M`.
+        `pandas.concat` joins those of several results.
+        """
+        boards, parts = self._comparison.boards, []
+        for board, _ in boards:
+            means = numbers(board.table()).rename_axis(columns=None)
+            means["method"] = means["method"].str.removesuffix(FEWER_SCORES)
+            parts.append(means.assign(M=board.size) if len(boards) > 1 else means)
+        means = pd.concat(parts)
+        values = pd.DataFrame(
+            [self._results.made_with[name]["values"] for name in self._results.own], self._results.own
+        )
+        values = values.rename(columns=lambda name: f"{name} (setting)" if name in means else name)
+        return values.rename_axis("method").reset_index().merge(means).dropna(axis=1, how="all")
 
     @property
     def leads(self) -> pd.DataFrame:
@@ -107,26 +126,22 @@ class Evaluation:
         return rebuilder.data(found)
 
     def policy(self, score: Row) -> Act:
-        """The policy of a score, made again in this process from the method as it was when it was scored."""
+        """The policy of a score, made again from the method as it was when it was scored.
+
+        It plays the score's episodes, and warns if it does not earn the same, as a method that is not seeded may not.
+        """
         rebuilder, found = self._find(score)
-        with rebuilder.policy(found) as policy:
-            return policy
+        return rebuilder.policy(found, self._scored(score)["return"])
 
     def video(self, score: Row, path: PathLike, *, episode: int | None = None, steps: int | None = None) -> Path:
         """Draw one of a score's episodes beside the expert's, as .gif, .webp or, with the `video` extra, .mp4.
 
         It is the `episode` that is named here or in the row, or else the one with the lowest return. `steps` draws only
-        so many. It warns if the policy does not earn what was scored, as one that is not seeded may not.
+        so many. It warns as `policy` does.
         """
         rebuilder, found = self._find(score)
-        drawn = rebuilder.video(found, Path(path), score.get("episode") if episode is None else episode, steps)
-        scored = self._scored(score)["return"]
-        if not math.isclose(drawn.mean_return, scored, rel_tol=1e-4, abs_tol=1e-9):  # shipped scores have five digits
-            warnings.warn(
-                f"{found.method} does not repeat here: its mean return is {drawn.mean_return:.5g}, and the score has "
-                f"{scored:.5g}. So the video is not of the very episode that was scored",
-                stacklevel=2,
-            )
+        episode = score.get("episode") if episode is None else episode
+        rebuilder.video(found, self._scored(score)["return"], Path(path), episode, steps)
         return Path(path)
 
     def write_entry(
@@ -147,29 +162,52 @@ class Evaluation:
             name: Which of your methods, if there are several.
             authors: For the leaderboard's page.
             url: Of a paper or a repository.
-            files: Further files that the method reads. Its own modules are found by their imports.
+            files: Further files that the method reads. Its own modules are found by themselves.
             made_by: The method as "module:NAME", if its class's arguments cannot be read from its attributes.
             partial: Accept a part of the suite, to try it out.
 
         Raises:
             ValueError: If the scores are not the suite's test scores, or the files do not give the scored method.
+                To see that, it computes one score again from a copy of those files, and names what they lack.
         """
         name = self._own_name(name, "pass one as name=")
         method = made_by or self._working_rebuilder().method(name)
         write_entry(self._results, name, method, Path(folder), authors, url, files, partial)
         return Path(folder)
 
-    def to_latex(self, wide: bool = False) -> str:
+    def to_latex(
+        self,
+        wide: bool = False,
+        *,
+        rows: Sequence[str] | None = None,
+        caption: str | None = None,
+        label: str | None = None,
+    ) -> str:
         """The printed table as a tabular for the booktabs package.
 
-        With `wide`, and always on a suite, it sets methods against ids or tasks: the best is bold, and ties with it
-        are underlined. There is then a tabular for each M / |D|, at the largest T and N.
+        Args:
+            wide: Set methods against ids or tasks, as a suite's table always does: the best is bold, and ties with it
+                are underlined. There is then a tabular for each M, at the largest T and N.
+            rows: The methods to show, in this order. The best and the ties are still those among all.
+            caption: As LaTeX. With it, the result is a whole `table` environment.
+            label: For references to that table.
         """
-        return "\n".join(table.latex(self.versions) for table in self._comparison.tables(wide))
+        if label is not None and caption is None:
+            raise ValueError("a label needs a caption")
+        tables = self._comparison.tables(wide)
+        if rows is not None:
+            tables = [table.with_rows(listed(rows)) for table in tables]
+        body = "\n".join(table.latex(self.versions) for table in tables)
+        if caption is None:
+            return body
+        labels = [] if label is None else [rf"\label{{{label}}}"]
+        return "\n".join(
+            [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", *labels, body + r"\end{table}", ""]
+        )
 
     def save_figure(self, path: PathLike) -> None:
-        """Draw `table` as .png, .pdf or .svg. An OSError if it cannot be written."""
-        save_figure(self._comparison.last_board().figure(), Path(path))
+        """Draw `table` or, with several M on a suite, the curves, as .png, .pdf or .svg. An OSError if it cannot."""
+        save_figure(self._comparison.figure(), Path(path))
 
     def report(self, out: PathLike) -> Path:
         """Write what `mtil report` does into the folder, and return the page's path. An OSError if it cannot."""

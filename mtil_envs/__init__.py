@@ -16,7 +16,7 @@ from mtil_envs.spec.simulator import UnstableSimulationError
 from mtil_envs.vector import make_vec
 from mtil_envs.wrappers import BangBang, DiscreteActions
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ENV_IDS",
     "BangBang",

@@ -66,6 +66,15 @@ def check_version(path: PathLike, found: Any, newest: int) -> None:
         raise NewerFormatError(f"{path} has format version {found}, and this mtil reads up to {newest}: upgrade mtil")
 
 
+def prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `prefixed`. Other arrays are left out."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
 class Arrays(dict[str, np.ndarray]):
     """The arrays of a file. A missing one is an error that names the file."""
 
@@ -76,13 +85,14 @@ class Arrays(dict[str, np.ndarray]):
 
     def within(self, prefix: str) -> "Arrays":
         """Those whose names start with the prefix, without it."""
-        arrays = Arrays({name.removeprefix(prefix): array for name, array in self.items() if name.startswith(prefix)})
+        arrays = Arrays(within(prefix, self))
         arrays.path = self.path
         return arrays
 
 
-def read_arrays(path: PathLike, kind: str) -> Arrays:
+def read_arrays(path: PathLike, kind: str, most_bytes: int | None = None) -> Arrays:
     """The arrays of an `.npz`, whose size is checked before anything is unpacked."""
+    most_bytes = most_bytes or MAX_UNPACKED_BYTES
     with Path(path).open("rb") as file:
         if file.read(1) == pickle.PROTO:
             raise ValueError(
@@ -90,13 +100,13 @@ def read_arrays(path: PathLike, kind: str) -> Arrays:
             )
         try:
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-            if size <= MAX_UNPACKED_BYTES:
+            if size <= most_bytes:
                 with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                     arrays = Arrays({name: np.asarray(archive[name]) for name in archive})
         except DAMAGE as error:
             raise ValueError(f"{path} is damaged, or not an {kind} file: {error}") from error
-    if size > MAX_UNPACKED_BYTES:
-        raise ValueError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+    if size > most_bytes:
+        raise ValueError(f"{path} unpacks to more than {most_bytes >> 20} MiB")
     arrays.path = path
     return arrays
 

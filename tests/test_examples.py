@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from mtil_baselines.runner.lab_modules import in_place_of_lab_modules
+from mtil_baselines.runner.lab.modules import without_lab_modules
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 pytestmark = [pytest.mark.slow, pytest.mark.newest_only, pytest.mark.usefixtures("mtil")]
@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.newest_only, pytest.mark.usefixtures
 def test_the_tutorial_goes_from_an_idea_to_a_verified_entry(tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(tmp_path)
     cells, names = json.loads((EXAMPLES / "tutorial.ipynb").read_bytes())["cells"], {}
-    with in_place_of_lab_modules({}, ""):
+    with without_lab_modules():
         for first, *rest in (cell["source"] for cell in cells if cell["cell_type"] == "code"):
             if first.startswith("%%writefile"):
                 Path(first.split()[1]).write_text("".join(rest))
@@ -36,7 +36,7 @@ def test_optuna_tunes_a_method_and_pretrains_once_for_each_width(monkeypatch, ca
     pytest.importorskip("optuna")
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(sys, "argv", ["tune_with_optuna.py", "--trials", "4", "--tasks", "lake"])
-    with in_place_of_lab_modules({}, ""):
+    with without_lab_modules():
         names = runpy.run_path(str(EXAMPLES / "tune_with_optuna.py"))
     trials = names["study"].trials
     assert len({trial.value for trial in trials}) > 1

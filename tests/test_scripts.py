@@ -36,6 +36,7 @@ CASES = {
     "scripts/studies/cross_play.py": ("", "docs/images/transfer_pendulum.png", ""),
     "scripts/studies/score_selection.py": (f"--env Pendulum --method mtbc-tuned {SMALL}", "4 chosen", ""),
     "scripts/studies/simulate_intervals.py": ("--tables 2", "correlation between blocks", ""),
+    "scripts/studies/simulate_verify.py": ("--entries 2", "honest_refused", ""),
     "scripts/studies/study_goals.py": (SMALL, "16 random", ""),
     "scripts/studies/study_pixels.py": ("-T 1 --seeds 1 --targets 1", "pixel-finetune", ""),
     "scripts/studies/suite_curves.py": (f"M --tasks lake {SMALL}", "curves/suite_M.png", ""),

@@ -4,8 +4,10 @@ import copy
 import dataclasses
 import inspect
 import re
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -15,7 +17,8 @@ from mtil_envs.spec.definition import Act
 
 OUR_PACKAGES = ("mtil_baselines", "mtil_envs")
 TUNED = "-tuned"  # ends the name of a baseline on the tuned learner
-_LONGEST_SETTINGS = 200
+_LONGEST_SETTINGS, _MOST_SETTINGS = 200, 64
+_PLAIN = (type(None), bool, int, float, str)
 
 
 class Method(Protocol):
@@ -87,6 +90,19 @@ def shared_pretraining(method: object) -> Any:
     return None if names is None else _PretrainWithout(method, names)
 
 
+def pretraining_to_share(method: Any) -> Any:
+    """As `shared_pretraining`. A baseline of ours keeps nothing but its prior, so its `pretrain` is always shared."""
+    if (declared := shared_pretraining(method)) is not None:
+        return declared
+    is_stored = configuration(method) and needs_sources(method) and _stores_its_prior(method)
+    return _PretrainWithout(method, ()) if is_stored else None
+
+
+def _stores_its_prior(method: Any) -> bool:
+    """And so does any method that it wraps."""
+    return hasattr(method, "prior_arrays") and (not hasattr(method, "method") or _stores_its_prior(method.method))
+
+
 class _PretrainWithout:
     """A method's `pretrain`, which cannot see some of its attributes and so cannot depend on them."""
 
@@ -110,6 +126,12 @@ class _PretrainWithout:
         object.__setattr__(guarded, "__dict__", vars(self._method))
         return guarded.pretrain(sources, seed)
 
+    def prior_arrays(self, prior: Any) -> Any:
+        return self._method.prior_arrays(prior)
+
+    def read_prior(self, arrays: Any) -> Any:
+        return self._method.read_prior(arrays)
+
 
 def _refuse_to_read(name: str, _: object) -> NoReturn:
     raise RuntimeError(f"pretrain reads {name!r}, so that cannot be one of the adapt_settings")
@@ -128,18 +150,48 @@ def device(method: object) -> str | None:
 
 def settings(method: object) -> str:
     """The `settings` column of its scores."""
-    text = type(method).__name__ if type(method).__repr__ is object.__repr__ else repr(method)
+    text = repr(method)
+    if type(method).__repr__ is object.__repr__:
+        values = ", ".join(f"{name}={value!r}" for name, value in setting_values(method).items())
+        text = type(method).__name__ + f"({values})" * bool(values)
     return " ".join(re.sub(r" at 0x\w+", "", text).split())[:_LONGEST_SETTINGS]
+
+
+def setting_values(method: object) -> dict[str, Any]:
+    """Its public attributes with plain values. One within a dataclass or a dictionary is named like "a.b"."""
+    if isinstance(method, Mapping):
+        members = dict(method)
+    elif dataclasses.is_dataclass(method):
+        members = {each.name: getattr(method, each.name, None) for each in dataclasses.fields(method)}
+    else:
+        members = dict(getattr(method, "__dict__", {}))
+    values: dict[str, Any] = {}
+    for name, value in list(members.items())[:_MOST_SETTINGS]:
+        value = value.item() if isinstance(value, np.generic) else value
+        if str(name).startswith("_"):
+            continue
+        if type(value) in _PLAIN:
+            values[str(name)] = value
+        elif type(value) in (list, tuple) and len(value) <= _MOST_SETTINGS and all(type(v) in _PLAIN for v in value):
+            values[str(name)] = repr(value)
+        elif type(value) in (dict, Namespace, SimpleNamespace) or (
+            dataclasses.is_dataclass(value) and not isinstance(value, type)
+        ):
+            values |= {f"{name}.{inner}": each for inner, each in setting_values(value).items()}
+    return values
 
 
 def configuration(value: Any) -> dict[str, Any] | None:
     """The class and every setting of an object that is made of our code and plain values alone. Otherwise None."""
+    if isinstance(value, _PretrainWithout):
+        found = configuration(value._method)
+        return found and {"pretraining of": found}
     home = value if inspect.isfunction(value) else type(value)
     if str(home.__module__).partition(".")[0] not in OUR_PACKAGES or "<" in home.__qualname__:
         return None
     if not dataclasses.is_dataclass(value):
         return {"function": home.__qualname__} if home is value else None
-    found: dict[str, Any] = {"class": home.__qualname__}
+    found = {"class": home.__qualname__}
     for name, part in vars(value).items():
         part = part.item() if isinstance(part, np.generic) else part
         found[name] = part if part is None or type(part) in (bool, int, float, str) else configuration(part)

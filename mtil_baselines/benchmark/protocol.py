@@ -10,7 +10,7 @@ from typing import Any
 from gymnasium import spaces
 
 from mtil_envs.data.demonstrator import Demonstrator
-from mtil_envs.data.demos import MAX_TRANSITIONS, Unit, usual_demonstrator
+from mtil_envs.data.demos import MAX_IMAGE_BYTES, MAX_TRANSITIONS, Unit, usual_demonstrator
 from mtil_envs.data.unsteady import UnsteadyDemonstrator
 from mtil_envs.registry import ENV_IDS, lookup
 from mtil_envs.sim.pixels import image_shape
@@ -18,9 +18,9 @@ from mtil_envs.sim.view import View
 from mtil_envs.spec.family import check_count
 from mtil_envs.spec.variants import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
 
-MAX_IMAGE_BYTES = 4 * 2**30
 MAIN = "main"
-SPLITS = {"test": TEST_VARIANTS, "validation": VALIDATION_VARIANTS}
+VALIDATION, CURVE = "validation", "curve"
+SPLITS = {"test": TEST_VARIANTS, VALIDATION: VALIDATION_VARIANTS}
 MAX_SEEDS = 100
 
 Sizes = tuple[tuple[float, float], ...]  # pairs of N and M, in multiples of |D|
@@ -119,6 +119,8 @@ class Grid:
     task: str | None = None  # its name, if it is scored as a task of a suite
     of_suite: bool = False  # it is a task of one of our suites, whose data has shipped checksums
     view: View | None = None  # if a method gets pixels in place of states
+    variation: str = ""  # how it differs from its suite's own, such as "validation". Each has a table of its own
+    usual_size: int | None = None  # the task's own M, if `sizes` has others
 
     @property
     def name(self) -> str:
@@ -126,7 +128,8 @@ class Grid:
 
     def row(self) -> dict[str, Any]:
         """What defines a task, whatever part of it is run."""
-        [count], [(n, m)], noise = self.source_counts, self.sizes, self.demonstrator and self.demonstrator.noise
+        [count], (n, m), noise = self.source_counts, self.sizes[0], self.demonstrator and self.demonstrator.noise
+        m = self.usual_size or m
         row = {"env": self.env_id, "source_env": self.source_env_id, "noise": noise, "T": count, "N": n, "M": m}
         if self.unit != "steps":
             row["unit"] = self.unit

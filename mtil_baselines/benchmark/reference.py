@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from mtil_baselines.benchmark.method import configuration, needs_sources
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, Cell, Grid
-from mtil_baselines.benchmark.scores import Results, read_scores, suite_of
+from mtil_baselines.benchmark.scores import Results, read_scores, suite_of, without_empty_columns
 from mtil_envs.registry import ENV_IDS, lookup
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"
@@ -26,7 +26,7 @@ def read_shipped(name: str, experiment: str) -> pd.DataFrame:
     """The scores of an id or a task, each with the versions that made it."""
     machines = pd.read_csv(MACHINES).query("experiment == @experiment and env == @name")
     scores = read_scores(reference_path(name, experiment))
-    return scores.assign(
+    return without_empty_columns(scores).assign(
         versions=scores["method"].map(dict(zip(machines["method"], machines["versions"], strict=True)))
     )
 

@@ -32,7 +32,17 @@ ESTIMATES = {
 # These are the only columns that differ when a run is repeated.
 TIMES = ["pretrain_seconds", "score_seconds"]
 EPISODE_LISTS = ["episode_returns", "episode_lengths"]  # a job measures these too, but they are no columns
-TEXT_COLUMNS = ("suite", "task", "env", "method", "settings", "data_checksum", "sources_checksum", "versions")
+TEXT_COLUMNS = (
+    "suite",
+    "task",
+    "env",
+    "method",
+    "settings",
+    "data_checksum",
+    "sources_checksum",
+    "versions",
+    "variation",
+)
 _COUNT_COLUMNS = ("T", "N", "M", "seed", "target", "episodes", "stride", "format_version")
 
 # A spreadsheet takes these for the start of a formula. An apostrophe in front keeps the cell text.
@@ -44,7 +54,9 @@ Group = tuple[str, str, str]  # experiment, id or task, and method
 
 @dataclass(frozen=True)
 class Results:
-    tables: dict[str, pd.DataFrame]  # the finished scores of each experiment
+    # The finished scores of each experiment. If folders hold several variations of a suite, each but the one that
+    # matters most has a table of its own, such as "suite-2 validation".
+    tables: dict[str, pd.DataFrame]
     envs: dict[str, tuple[int, bool]]  # each id's |D|, and whether its actions are discrete
     missing: dict[Group, tuple[int, int]] = field(default_factory=dict)  # how many of how many planned
     notes: list[str] = field(default_factory=list)
@@ -53,7 +65,8 @@ class Results:
     own_suites: dict[str, Any] = field(default_factory=dict)  # by experiment, the record of a lab's suite
     # By experiment, for the scores that were run here: where each is, and its lists of `EPISODE_LISTS`.
     episodes: dict[str, pd.DataFrame] = field(default_factory=dict)
-    # By a lab's method: its code's `fingerprint`, its `device`, and the `processor` and `libraries` of its latest run.
+    # By a lab's method: its code's `fingerprint`, the `values` of its settings, its `device`, what it `reads`, and the
+    # `processor` and `libraries` of its latest run.
     made_with: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -62,16 +75,24 @@ class Results:
         return "; ".join(sorted({each for scores in self.tables.values() for each in scores.get("versions", ())}))
 
     def files(self) -> dict[str, pd.DataFrame]:
-        """The scores by the name of their file."""
-        return {
-            name: pd.concat(scores for experiment, scores in self.tables.items() if file_name(experiment) == name)
-            for name in map(file_name, self.tables)
-        }
+        """The scores by the name of their file. One with several variations tells them apart in a column."""
+        files = {}
+        for name in map(file_name, self.tables):
+            tables = {each: scores for each, scores in self.tables.items() if file_name(each) == name}
+            marked = [scores.assign(variation=each.partition(" ")[2] or None) for each, scores in tables.items()]
+            has_variations = any(" " in each for each in tables)
+            files[name] = pd.concat(marked if has_variations else tables.values())
+        return files
 
 
 def suite_of(experiment: str) -> str | None:
     """Each suite is an experiment of its own, so scores of two suites never meet in a mean or a difference."""
-    return experiment.removeprefix(SUITE_PREFIX) if experiment.startswith(SUITE_PREFIX) else None
+    return experiment.partition(" ")[0].removeprefix(SUITE_PREFIX) if experiment.startswith(SUITE_PREFIX) else None
+
+
+def without_empty_columns(scores: pd.DataFrame) -> pd.DataFrame:
+    """Every table keeps the `COLUMNS`."""
+    return scores[[name for name in scores if name in COLUMNS or scores.empty or scores[name].notna().any()]]
 
 
 def file_name(experiment: str) -> str:

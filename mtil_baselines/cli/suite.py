@@ -12,7 +12,7 @@ from mtil_baselines.benchmark.protocol import SPLITS
 from mtil_baselines.benchmark.scores import Results
 from mtil_baselines.cli import options, running
 from mtil_baselines.methods.catalog import BASELINES
-from mtil_baselines.planning import SuitePart, suite_request
+from mtil_baselines.planning import SuitePart, listed, request_for, suite_request
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.runner.backends import Processes
 from mtil_baselines.runner.export import AnyMethod, write_export
@@ -27,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", nargs="+", action="extend", help=f"module:Class, or {', '.join(BASELINES)}")
     _add_part(parser)
     add("--episodes", type=int, metavar="COUNT", help="of each score (default: each task's own number)")
+    add("--M", "-M", nargs="+", type=int, metavar="SIZE", help="of the target, for a curve (default: each task's own)")
+    add("--target", nargs="+", type=int, metavar="K", help="only the targets with these numbers")
     add("--data", type=Path, metavar="DIR", help="an export, in place of the data that would be made here")
     running.add_arguments(parser)
     about = "write every task's demonstrations, for a method that trains elsewhere"
@@ -52,13 +54,17 @@ def _add_part(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     suite = find_suite(arguments.suite)
     part = SuitePart(*(getattr(arguments, name) for name in SuitePart._fields))
+    if arguments.target:
+        part = part._replace(targets=arguments.target)
     if arguments.quick:
         part = part.quick(suite)
     if "export" not in arguments and not arguments.method:
         _show_shipped(suite, part)
         return
-    grids = suite.grids(*part)
     if "export" in arguments:
+        if part.M or arguments.target:
+            raise ValueError("an export takes neither --M nor --target")
+        grids = part.grids(suite)
         request = suite_request(suite, grids, {"export": AnyMethod()}, [], False, arguments.experts, None)
         checksums = write_export(request, arguments.export, Processes(arguments.workers))
         if len(others := unexpected_data(suite, pd.DataFrame(checksums))):
@@ -67,19 +73,19 @@ def execute(arguments: argparse.Namespace) -> None:
     else:
         named = arguments.method
         has_own = any(":" in name for name in named)
-        request = suite_request(suite, grids, {}, named, has_own, arguments.experts, arguments.data)
+        request = request_for(suite, part, {}, named, has_own, arguments.experts, arguments.data)
         running.execute(request, arguments, _show)
 
 
 def _show(results: Results) -> Figure | None:
     comparison = Comparison.of(results, *results.tables)
     print(comparison.plain())
-    return comparison.last_board().figure() if comparison.boards else None
+    return comparison.figure() if comparison.boards else None
 
 
 def _show_shipped(suite: Suite, part: SuitePart) -> None:
     """It needs none of the suite's environments."""
-    tasks, seeds, split, targets, episodes = part
+    tasks, seeds, split, targets, episodes, sizes = part
     results = shipped_results(suite, split=split)
     scores = results.tables[suite.experiment]
     if tasks:
@@ -88,7 +94,11 @@ def _show_shipped(suite: Suite, part: SuitePart) -> None:
         scores = scores[scores["seed"] < seeds]
     if episodes is not None:
         scores = scores[scores["episodes"] == episodes]
-    if targets is not None:  # the first so many as a run takes them, which need not be those with the lowest numbers
+    if sizes is not None:
+        scores = scores[scores["M"].isin(listed(sizes))]
+    if part.named_targets:
+        scores = scores[scores["target"].isin(part.named_targets)]
+    elif isinstance(targets, int):  # the first so many as a run takes them, which need not be the lowest numbers
         order = {task.name: task.targets_of(split) for task in suite.tasks}
         places = [order[task].index(target) for task, target in zip(scores["task"], scores["target"], strict=True)]
         in_order = scores.iloc[np.argsort(places, kind="stable")]

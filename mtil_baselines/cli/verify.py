@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mtil_baselines.cli import options
 from mtil_baselines.entries.folder import read_entry
-from mtil_baselines.entries.verify import SLICE_TARGETS, rerun_slice, warning
+from mtil_baselines.entries.verify import rerun_slice, warning
 from mtil_baselines.runner.workers import worker_count
 
 NAME = "verify"
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     consent("--run-code", action="store_true", help="run the entry's code without asking")
     consent("--check-only", action="store_true", help="stop before the rerun, and so run none of its code")
     add("--partial", action="store_true", help="accept an entry that has only a part of the suite")
-    add("--targets", type=int, default=SLICE_TARGETS, metavar="COUNT", help="on each task (default: %(default)s)")
+    add("--targets", type=int, metavar="COUNT", help="run only so many of each task (default: as many as it takes)")
     add("--slice-seed", type=int, metavar="NUMBER", help="draw the same slice again (default: a new one)")
     add("--data", type=Path, metavar="DIR", help="an export, in place of the data that would be made here")
     options.add_workers(parser)

@@ -4,14 +4,18 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from mtil_baselines.benchmark.protocol import SPLITS, Grid
+from mtil_baselines.benchmark.scores import suite_of
 from mtil_baselines.cli import options
 from mtil_baselines.planning import suite_request
 from mtil_baselines.runner.attempts import Attempts
+from mtil_baselines.runner.folders import read_folders
 from mtil_baselines.runner.plan import Plan
 from mtil_baselines.runner.rebuild import Rebuilder
 from mtil_baselines.runner.store import Store
-from mtil_baselines.suites.catalog import DEFAULT_SUITE, SUITES, find_suite
+from mtil_baselines.suites.catalog import DEFAULT_SUITE, SUITES, find_suite, suite_scores
 from mtil_baselines.suites.suite import Suite
 from mtil_envs import load_expert, load_policy, record_video
 from mtil_envs.data.video import record
@@ -80,9 +84,25 @@ def _of_a_score(arguments: argparse.Namespace) -> None:
     plan = Plan(replace(request, only={(grid.name, seed, target)}), Attempts())
     path = arguments.out or Path(f"{grid.name}-seed{seed}-target{target}.gif")
     rebuilder = Rebuilder(plan, Store(arguments.results) if arguments.results else None)
-    video = rebuilder.video(plan.scores[0], path, arguments.episode, arguments.steps)
+    video = rebuilder.video(
+        plan.scores[0], _scored_return(suite, plan, arguments.results), path, arguments.episode, arguments.steps
+    )
     _say_returns(path, video.episode, video.policy_return, video.expert_return)
     print(f"The score's {grid.episodes} episodes have a mean return of {video.mean_return:.5g}.")
+
+
+def _scored_return(suite: Suite, plan: Plan, folder: Path | None) -> float | None:
+    """That of the plan's one score, if the folder has it or it ships."""
+    [score], [grid] = plan.scores, plan.request.grids
+    tables = [] if plan.request.entries[score.method].own else [suite_scores(suite, grid.split)]
+    if folder and Store(folder).runs():
+        tables = [each for name, each in read_folders([folder]).tables.items() if suite_of(name) == suite.name] + tables
+    place = {"task": grid.name, "method": score.method, "seed": score.cell.seed, "target": score.cell.target}
+    place |= {"M": score.cell.target_size, "episodes": grid.episodes}
+    for scores in tables:
+        for scored in scores.loc[(scores[list(place)] == pd.Series(place)).all(axis=1), "return"]:
+            return float(scored)
+    return None
 
 
 def _grid_with(suite: Suite, task: str, seed: int, target: int) -> Grid:

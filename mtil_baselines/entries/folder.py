@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import json
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,30 +13,28 @@ import numpy as np
 import pandas as pd
 
 from mtil_baselines.benchmark.method import Method
-from mtil_baselines.benchmark.scores import Results, read_scores, scores_csv, suite_of
-from mtil_baselines.entries.source import (
-    ADVICE,
-    MAIN_FILE,
-    Source,
-    imported_libraries,
-    made_from,
-    module_names,
-    source_of,
-)
+from mtil_baselines.benchmark.scores import Results, read_scores, scores_csv, suite_of, without_empty_columns
+from mtil_baselines.entries.source import MAIN_FILE, Source, imported_libraries, source_of
+from mtil_baselines.entries.trial import try_elsewhere
 from mtil_baselines.methods.catalog import BASELINES
 from mtil_baselines.report.names import checked_name
-from mtil_baselines.runner.attempts import Attempts
 from mtil_baselines.suites.catalog import SUITES, shortfall, suite_scores
 from mtil_baselines.suites.suite import Suite
 from mtil_envs.storage import PathLike, check_version, require_writable, write_atomically
-from mtil_envs.user_code import import_module
 
 FORMAT, FORMAT_VERSION = "mtil entry", 1
 RECORD, SCORES, SOURCE = "entry.json", "scores.csv", "source/"
 MAX_BYTES = 5 * 2**20
 _LONGEST_TEXT = 200
+_ROUNDING = 2e-3  # shipped scores have five digits
+_SCALE_NOISE = 0.05  # some experts' returns are measured as a run needs them, and differ between processors
+_MOST_LEAD = 1.0
 _CELL = ["task", "seed", "target"]
 _DATA = [*_CELL, "T", "N", "M"]  # what a `data_checksum` is of
+
+
+class ImpossibleScoreError(ValueError):
+    """No method could have earned it."""
 
 
 @dataclass(frozen=True)
@@ -71,22 +68,26 @@ def write_entry(
     url: str = "",
     files: Iterable[PathLike] = (),
     partial: bool = False,
+    label: str | None = None,
 ) -> None:
-    """Of the scores that `results` has under `name`. `method` is what made them, or its name as module:NAME."""
+    """Of the scores that `results` has under `label`, or else `name`. `method` made them, or is its module:NAME."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} exists already: name a new or an empty folder for the entry")
-    experiments = [each for each, scores in results.tables.items() if (scores["method"] == name).any()]
+    label = label or name
+    experiments = [each for each, scores in results.tables.items() if (scores["method"] == label).any()]
+    experiments = [each for each in experiments if " " not in each] or experiments[:1]  # not its other variations
     if len(experiments) != 1 or suite_of(experiments[0]) not in SUITES:
         raise ValueError(f"an entry is of one of the suites {', '.join(SUITES)}, and {name} has {experiments}")
     suite, scores = SUITES[str(suite_of(experiments[0]))], results.tables[experiments[0]]
-    scores = scores[scores["method"] == name].reset_index(drop=True)
+    scores = without_empty_columns(scores[scores["method"] == label]).assign(method=name).reset_index(drop=True)
 
-    made_with, source = results.made_with[name], source_of(method, files)
+    made_with = results.made_with[label]
+    source, root = source_of(method, files, [read.name for read in made_with["reads"] if read.kind == "module"])
     libraries = imported_libraries(source) | made_with["libraries"]
     _check(LeaderboardEntry(name, suite, authors, url, libraries, scores, source), "these scores", partial)
     contents = {SCORES: scores_csv(scores)} | {SOURCE + file: content for file, content in sorted(source.items())}
     _check_size(sum(map(len, contents.values())), "this entry")
-    _check_same_method(source, made_with["fingerprint"])
+    try_elsewhere(source, root, suite.name, scores, made_with)
 
     record = {
         "format": FORMAT,
@@ -104,23 +105,6 @@ def write_entry(
     for file, content in contents.items():
         require_writable((folder / file).parent)
         write_atomically(folder / file, content)
-
-
-def _check_same_method(source: Source, fingerprint: str) -> None:
-    loaded = [name for name in module_names(source) if name in sys.modules]
-    try:
-        with made_from(source) as method:
-            for name in loaded:  # a fingerprint covers what a function imports as it runs, if that is loaded
-                import_module(name)
-            is_same = Attempts().code("", method).fingerprint == fingerprint
-    except ImportError as error:
-        raise ValueError(f"cannot make the method from its files: {error}. {ADVICE}") from error
-    if not is_same:
-        made = source[MAIN_FILE].decode().splitlines()[-1]
-        raise ValueError(
-            f"`{made}` is not the method that was scored. If its files, attributes or globals have changed since, "
-            f"score it again. {ADVICE}"
-        )
 
 
 def read_entry(folder: PathLike, partial: bool = False) -> LeaderboardEntry:
@@ -192,6 +176,8 @@ def _parsed_record(content: bytes, path: Path) -> dict[str, Any]:
 def _check(entry: LeaderboardEntry, what: str, partial: bool) -> None:
     if fault := _fault_of_text(entry) or _fault_of_scores(entry):
         raise ValueError(f"{what} cannot be an entry: {fault}")
+    if fault := _first_fault(entry.scores, _impossible(entry.scores, suite_scores(entry.suite))):
+        raise ImpossibleScoreError(f"{what} cannot be an entry: {fault}")
     if entry.shortfall and not partial:
         raise ValueError(
             f"{what} cannot be an entry, which needs the whole suite: {entry.shortfall}. To try it out on this part, "
@@ -226,6 +212,34 @@ def _fault_of_scores(entry: LeaderboardEntry) -> str:
         "without a finite value": ~np.isfinite(rows["normalized_return"]) & ~too_weak,
         "on a target that is too weak to score": rows["normalized_return"].notna() & too_weak,
     }
+    return _first_fault(rows, faults)
+
+
+def _impossible(rows: pd.DataFrame, shipped: pd.DataFrame) -> dict[str, pd.Series]:
+    """The shipped scores tell where a score is a success rate, and how each target's returns are normalised."""
+    score, raw = rows["normalized_return"], rows["return"]
+    is_a_rate = (shipped["normalized_return"] == shipped["return"]).groupby(shipped["task"]).all()
+    is_a_rate = rows["task"].isin(is_a_rate.index[is_a_rate])
+    successes = score * rows["episodes"]
+    scales = shipped.dropna(subset="normalized_return").sort_values("return").groupby(["task", "target"])
+    least, most = (
+        each[["return", "normalized_return"]].reindex(pd.MultiIndex.from_frame(rows[["task", "target"]])).to_numpy().T
+        for each in (scales.first(), scales.last())
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        place = (raw - least[0]) / (most[0] - least[0])
+    error = (least[1] + place * (most[1] - least[1]) - score).abs()
+    is_whole = (successes - successes.round()).abs() < _ROUNDING
+    is_a_share = score.between(0, 1) & is_whole & ((score - raw).abs() < _ROUNDING)
+    is_off_the_line = (error > _SCALE_NOISE * (1 + place.abs())) | raw.isna()
+    return {
+        "no success rate of their episodes": is_a_rate & score.notna() & ~is_a_share,
+        "not what their `return` gives": ~is_a_rate & score.notna() & is_off_the_line,
+        "far above the expert's and every baseline's": score > np.fmax(most[1], 1) + _MOST_LEAD,
+    }
+
+
+def _first_fault(rows: pd.DataFrame, faults: Mapping[str, pd.Series]) -> str:
     for fault, has_it in faults.items():
         for task, seed, target in rows.loc[has_it, _CELL].to_numpy():
             return f"{has_it.sum()} of its scores are {fault}, such as task {task!r}, seed {seed}, target {target}"

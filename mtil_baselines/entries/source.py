@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mtil_baselines.benchmark.method import OUR_PACKAGES, Method
 from mtil_baselines.methods.catalog import load_method
-from mtil_baselines.runner.lab_modules import in_place_of_lab_modules, package_of
+from mtil_baselines.runner.lab.modules import import_root, package_of, without_lab_modules
 from mtil_baselines.runner.seeding import seeded
 from mtil_envs.storage import PathLike
 from mtil_envs.user_code import import_module
@@ -25,8 +25,11 @@ ADVICE = (
 Source = Mapping[str, bytes]  # the files by their relative paths, with forward slashes
 
 
-def source_of(method: Method | str, further_files: Iterable[PathLike] = ()) -> dict[str, bytes]:
-    """The files that make this method, or the one that is named as module:NAME."""
+def source_of(method: Method | str, further_files: Iterable[PathLike], imported: Iterable[str]) -> tuple[Source, Path]:
+    """The files that make this method, or the one that is named as module:NAME, and the folder that they are in.
+
+    `imported` has the modules that it imported as it ran.
+    """
     if isinstance(method, str):
         module, _, attribute = method.rpartition(":")
         module = import_module(module).__name__
@@ -34,12 +37,12 @@ def source_of(method: Method | str, further_files: Iterable[PathLike] = ()) -> d
     else:
         module, main = type(method).__module__, _constructor_call(method)
     source = {MAIN_FILE: main.encode()}
-    root = Path.cwd() if package_of(module) in OUR_PACKAGES else _import_root(module)
+    root = Path.cwd().resolve() if package_of(module) in OUR_PACKAGES else _import_root(module)
     is_installed = root.name in ("site-packages", "dist-packages")
     to_read = [MAIN_FILE]
     while to_read:
         reading = to_read.pop()
-        for name in _imports(reading, source[reading]):
+        for name in [*_imports(reading, source[reading]), *(imported if reading == MAIN_FILE else ())]:
             if package_of(name) in OUR_PACKAGES or (is_installed and package_of(name) != package_of(module)):
                 continue
             for file in (name.replace(".", "/") + ending for ending in (".py", "/__init__.py")):
@@ -50,7 +53,7 @@ def source_of(method: Method | str, further_files: Iterable[PathLike] = ()) -> d
         if not path.is_relative_to(root):
             raise ValueError(f"{path} is not in the folder of the method's code, {root}")
         source[path.relative_to(root).as_posix()] = path.read_bytes()
-    return source
+    return source, root
 
 
 def _constructor_call(method: Method) -> str:
@@ -71,14 +74,12 @@ def _constructor_call(method: Method) -> str:
 
 def _import_root(module: str) -> Path:
     """The folder from which the module is imported."""
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if module == "__main__" or not file:
+    if module == "__main__" or module not in sys.modules or not (root := import_root(sys.modules[module])):
         raise ValueError(
             "an entry needs the method's source: define its class in a file of its own, and not in a notebook or in "
             "the running script. Then import it from there, and score it again"
         )
-    path = Path(file).resolve()
-    return path.parents[module.count(".") + (path.name == "__init__.py")]
+    return root.resolve()
 
 
 def _imports(file: str, content: bytes) -> Iterator[str]:
@@ -109,23 +110,23 @@ def imported_libraries(source: Source) -> dict[str, str]:
     return {name: metadata.version(name) for name in sorted(names)}
 
 
-def module_names(source: Source) -> list[str]:
-    return [file[:-3].removesuffix("/__init__").replace("/", ".") for file in source if file.endswith(".py")]
-
-
 @contextmanager
-def made_from(source: Source) -> Iterator[Method]:
-    """The method, from a copy of the files that is the working folder meanwhile. This runs their code."""
+def in_a_copy_of(source: Source) -> Iterator[Path]:
+    """Meanwhile, a copy of the files is the working folder, and their modules are imported from there."""
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         for file, content in source.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_bytes(content)
         stack.enter_context(chdir(folder))
-        for package in {package_of(name) for name in module_names(source)}:
-            stack.enter_context(in_place_of_lab_modules({}, package))
+        for package in {file.partition("/")[0].removesuffix(".py") for file in source if file.endswith(".py")}:
+            stack.enter_context(without_lab_modules(package))
         stack.callback(setattr, sys, "path", sys.path)
         sys.path = [str(folder), *sys.path]
-        with seeded(0):  # as `mtil suite` makes a method
-            _, method = load_method(f"{MAIN_FILE}:method")
-        yield method
+        yield folder
+
+
+def load_entry() -> Method:
+    """Within `in_a_copy_of`. This runs the entry's code."""
+    with seeded(0):  # as `mtil suite` makes a method
+        return load_method(f"{MAIN_FILE}:method")[1]

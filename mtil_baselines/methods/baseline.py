@@ -80,6 +80,9 @@ class Pretraining:
     def __call__(self, sources: Sequence[Demonstrations], seed: int) -> Network:
         return self.function(sources, self.updates, seed, self.trainer, self.learner)
 
+    prior_arrays = staticmethod(Network.arrays)
+    read_prior = staticmethod(Network.from_arrays)
+
 
 class NetworkBaseline(Baseline):
     """A baseline whose prior is the `Network` that its `_pretraining_function` gives."""

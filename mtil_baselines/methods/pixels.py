@@ -1,6 +1,6 @@
 """The baselines that take pixels. All have the keypoint encoder, which learns from the actions alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from mtil_baselines.learners.torch.sequence import Weights
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.spec.seeds import stream_seed
+from mtil_envs.storage import prefixed, within
 
 _LEARNER = replace(SEQUENCE_LEARNER, learning_rate=1e-2, batch_size=32, weight_decay=0.05)
 
@@ -35,6 +36,13 @@ class PixelBaseline(TorchBaseline):
     def counted_sources(self, sources: int) -> int:
         """A batch has one size, however many sources there are."""
         return min(sources, 1)
+
+    def prior_arrays(self, prior: Any) -> dict[str, np.ndarray]:
+        """Without sources, there is nothing to store."""
+        return prior.arrays() if prior else {}
+
+    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> Any:
+        return PixelNetwork.from_arrays(arrays) if arrays else None
 
     def _from_scratch(
         self, tasks: Sequence[Demonstrations], updates: int, seed: int, pool: bool = False
@@ -153,3 +161,12 @@ class OnKeypoints(PixelBaseline):
         encoder = FrozenEncoder(weights)
         [on_states] = encoder.encoded([target])
         return KeypointPolicy(encoder, self.method.adapt(its_prior, on_states, seed))
+
+    def prior_arrays(self, prior: tuple[Weights, Any]) -> dict[str, np.ndarray]:
+        """The method must store its own."""
+        method: Any = self.method
+        return prefixed("encoder/", prior[0]) | prefixed("method/", method.prior_arrays(prior[1]))
+
+    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> tuple[Weights, Any]:
+        method: Any = self.method
+        return within("encoder/", arrays), method.read_prior(within("method/", arrays))

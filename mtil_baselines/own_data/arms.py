@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from mtil_baselines.own_data.cleaning.positions import are_rates_or_commands, find_joint_velocities, is_smooth, reaches
 from mtil_baselines.own_data.task import Task, end_to_end
@@ -26,6 +27,7 @@ _FAR_FROM_A_START = 0.3  # likewise
 _MOST_INERTIA, _FAST = 0.5, 0.08  # an arm that moves this share of its reach in a step is not smoothed
 _NOISY_COPIES = 3
 _JOINT_NOISE, _DIRECTION_NOISE = 0.1, 0.5  # in the noisiest copy; the first is a share of a joint's reach
+_PROBES, _UNCOVERED = 200, 0.5  # noise that leads so far from every recorded pose, for its size, is needed in full
 _VELOCITY_NOISE = 2.0  # in their own deviations, in every copy
 _LEAST_LEAD = 2  # of a command over the joints, in the distance that the arm usually moves in a step
 _MOST_OTHER_SPEED = 0.5  # of that distance, for any other input while a command is advanced
@@ -118,11 +120,21 @@ def _has_arrived(task: Task) -> np.ndarray:
     return has_arrived
 
 
+def _share_of_the_noise(task: Task, joints: np.ndarray, their_reaches: np.ndarray, rng: np.random.Generator) -> float:
+    """Noise blurs where the arm is beside a thing that it moves. So it is less if episodes cover all poses anyway."""
+    if not _speeds_of_the_rest(task).any():
+        return 1.0
+    poses = task.observations[:, joints] / their_reaches
+    noise = _JOINT_NOISE * rng.standard_normal((_PROBES, len(joints)))
+    gaps, _ = KDTree(poses).query(rng.choice(poses, _PROBES) + noise)
+    return min(1.0, float(np.median(gaps / np.linalg.norm(noise, axis=1))) / _UNCOVERED)
+
+
 def with_noisy_copies(task: Task, rng: np.random.Generator) -> Task:
     """The task may have the directions, as inputs past those that it names."""
     joints, their_reaches = _joints_and_reaches([task])
     deviations = np.zeros(task.observations.shape[1], np.float32)
-    deviations[joints] = _JOINT_NOISE * their_reaches
+    deviations[joints] = _JOINT_NOISE * their_reaches * _share_of_the_noise(task, joints, their_reaches, rng)
     deviations[len(task.columns.inputs) :] = _DIRECTION_NOISE
     velocities = np.flatnonzero(find_joint_velocities(task)[: len(task.columns.inputs)])
     velocity_deviations = _VELOCITY_NOISE * task.observations[:, velocities].std(axis=0)

@@ -38,7 +38,7 @@ def correlate(scores: pd.DataFrame, estimate: str) -> dict[tuple[int | str, str]
     if scores.empty:
         return {(MEAN, name): "undefined" for name in COEFFICIENTS}
     jackknife = Jackknife(scores["seed"], scores["target"])
-    x, y = scores[estimate].to_numpy(float), scores["normalized_return"].to_numpy(float)
+    x, y = scores.reindex(columns=[estimate, "normalized_return"]).to_numpy(float).T
     by_count: dict[int | str, np.ndarray | str] = {}
     for count in sorted(set(scores["T"])):
         rows = (scores["T"].to_numpy() == count) & np.isfinite(x) & np.isfinite(y)
@@ -76,7 +76,7 @@ def scatter_figure(scores: pd.DataFrame, estimates: Mapping[str, str], title: st
         ticks |= {heights[0]: "0", heights[1]: "1"}
         axes.text(-0.18, 0.45 - row, f"T = {count}", rotation=90, ha="center", va="center")
         for place, column in enumerate(estimates):
-            values = group[column]
+            values = group.reindex(columns=[column])[column]
             if values.nunique() > 1:
                 scaled = (values - values.min()) / (values.max() - values.min())
                 points.append(np.array([place + 0.05 + 0.8 * scaled, heights[2:]]))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -16,9 +17,9 @@ from mtil_baselines.learners.scaling import fold_normalizer
 from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.paper import bounds, diversity
 from mtil_baselines.paper.lake_gap import lake_columns
+from mtil_baselines.runner.lab.snapshot import opened
 from mtil_baselines.runner.plan import Entry
 from mtil_baselines.runner.seeding import seeded
-from mtil_baselines.runner.snapshot import Snapshot
 from mtil_baselines.runner.store import place
 from mtil_baselines.runner.work import Provenance, visible
 from mtil_envs.data.demos import Demonstrations
@@ -78,19 +79,19 @@ def _representation_bound(network: Network, sources: Sequence[_Task]) -> dict[st
 
 def estimates(
     learner: Learner,
-    own_estimates: Mapping[str, Snapshot],
+    own_estimates: Mapping[str, Any],
     definition: Definition,
     experts: Mapping[int, Expert],
     variants: Sequence[int],
     seed: int,
-    pretrained: tuple[Network, Provenance],
+    pretrained: tuple[Mapping[str, np.ndarray], Provenance],
     *data: Demonstrations,
 ) -> dict[str, dict[str, float]]:
     """`variants` and `data` hold the sources, in the order of the heads, and then each target at each size."""
-    network, _ = pretrained
+    network, definition = Network.from_arrays(pretrained[0]), opened(definition)
     count, action_bounds = len(network.head_w), saturation_bounds(definition.action_space, learner)
     tasks = [
-        _Task(each, experts[variant], list(definition.family.params(variant).values()), action_bounds)
+        _Task(each, opened(experts[variant]), list(definition.family.params(variant).values()), action_bounds)
         for variant, each in zip(variants, data, strict=True)
     ]
     sources = tasks[:count]
@@ -113,8 +114,8 @@ def estimates(
         }
         for name, snapshot in own_estimates.items():
             seen = copy.deepcopy(network), [visible(source.data) for source in sources], visible(target.data)
-            with snapshot.copy() as estimate, seeded(seed):
-                rows[place(variant, len(target.data))][name] = float(estimate(*seen))
+            with seeded(seed):
+                rows[place(variant, len(target.data))][name] = float(opened(snapshot)(*seen))
     return rows
 
 

@@ -7,16 +7,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from mtil_baselines.benchmark.method import TUNED
 from mtil_baselines.benchmark.scores import KEY, Results, core_minutes
+from mtil_baselines.benchmark.statistics import summarize
 from mtil_baselines.report.content import Item, Plot, Section, Table
+from mtil_baselines.report.curves import Panel, curves_figure
 from mtil_baselines.report.figures import short_name
 from mtil_baselines.report.leaderboard import HARM_REFERENCES, Leaderboard, SuiteFacts
 from mtil_baselines.report.names import OURS
 from mtil_baselines.report.targets import WorstTarget
 from mtil_baselines.suites.catalog import SUITES, shipped_results, shortfall, suite_in, unexpected_data
-from mtil_baselines.suites.suite import Suite
+from mtil_baselines.suites.suite import CEILING, Suite
 from mtil_envs.registry import ENV_IDS
 
 _LEGEND = "The best is bold, and ties with it are underlined: their paired difference has 0 in its 95% interval."
@@ -54,7 +57,7 @@ class Comparison(ABC):
     @staticmethod
     def of(results: Results, experiment: str) -> "Comparison":
         suite = suite_in(results, experiment)
-        return _OnSuite(results, suite) if suite else _OnGrid(results, experiment, "env", ENV_IDS)
+        return _OnSuite(results, experiment, suite) if suite else _OnGrid(results, experiment, "env", ENV_IDS)
 
     @property
     @abstractmethod
@@ -78,6 +81,9 @@ class Comparison(ABC):
             raise ValueError(" ".join(["there is nothing to show.", *self.notes]))
         return self.boards[-1][0]
 
+    def figure(self) -> Figure:
+        return self.last_board().figure()
+
     def by_setting(self, subjects: Sequence[str], scores: pd.DataFrame | None = None) -> pd.DataFrame:
         """A leaderboard for each setting of the subjects. A method without sources is in all that have its M."""
         parts = []
@@ -97,10 +103,19 @@ class Comparison(ABC):
 
 
 class _OnSuite(Comparison):
-    def __init__(self, results: Results, suite: Suite) -> None:
-        super().__init__(results, suite.experiment, "task", [task.name for task in suite.tasks])
+    def __init__(self, results: Results, experiment: str, suite: Suite) -> None:
+        super().__init__(results, experiment, "task", [task.name for task in suite.tasks])
         self._suite = suite
-        self._file_name = "suite" if suite.name == "1" else suite.experiment
+        self._file_name = experiment.replace("suite-1", "suite", 1) if suite.name == "1" else experiment
+        self._is_ceiling = (self._ranked["method"].str.removesuffix(OURS) == CEILING) & ~self._ranked["method"].isin(
+            self._own
+        )
+        rivals = self._ranked[~self._is_ceiling]
+        usual_sizes = rivals["task"].map({task.name: task.M for task in suite.tasks})
+        is_curve = (rivals["M"] != usual_sizes)[usual_sizes.notna()].any() or (
+            rivals.groupby("task")["M"].nunique() > 1
+        ).any()
+        self._sizes = sorted(set(rivals["M"])) if is_curve else []
         reasons = pd.Series({name: shortfall(suite, rows) for name, rows in self._scores.groupby("method")}, dtype=str)
         self._is_validation = any(_VALIDATION in reason for reason in reasons)
         partial = reasons[~reasons.isin(["", _VALIDATION])]
@@ -108,6 +123,8 @@ class _OnSuite(Comparison):
         for reason, methods in partial.groupby(partial):
             whose = "" if len(methods) == len(reasons) else f" ({', '.join(methods.index)})"
             self.notes.append(f"Partial: {reason}{whose}.")
+        if self._sizes:
+            self.notes.append("These scores are at other sizes M of the target than the suite's own.")
         if self._is_validation:
             self.notes.append("These scores are on the validation targets: tune on them, and report the test targets'.")
         for method, rows in unexpected_data(suite, self._scores).groupby("method"):
@@ -116,25 +133,44 @@ class _OnSuite(Comparison):
                 "processor can cause this; `--data` takes an export from a machine where the checksums hold."
             )
 
-    def _facts(self) -> SuiteFacts:
+    def _facts(self, size: int | None) -> SuiteFacts:
         families = {**shipped_results().blocks, **self._results.blocks}
         families = {short_name(env_id).lower(): family for env_id, family in families.items()}
         sources = {task.name: short_name(task.source_env_id or task.env_id).lower() for task in self._suite.tasks}
-        caveats = {"validation": self._is_validation, "partial": self._is_partial}
+        caveats = {"validation": self._is_validation, "partial": self._is_partial, f"M = {size}": size is not None}
+        scores = self._scores if size is None else self._scores[self._scores["M"] == size]
         return SuiteFacts(
             groups={task.name: task.group for task in self._suite.tasks if task.group},
             source_families={task: families.get(name, name) for task, name in sources.items()},
-            core_minutes=core_minutes(self._scores).to_dict(),
+            core_minutes=core_minutes(scores).to_dict(),
             caveat=", ".join(word for word, holds in caveats.items() if holds),
         )
 
     @cached_property
     def boards(self) -> list[tuple[Leaderboard, Table]]:
+        """Of a curve, there is one for each M."""
         if self._ranked.empty:
             return []
-        board = Leaderboard(self._ranked, self._results.blocks, self._own, self._facts())
+        return [self._board(size) for size in self._sizes] or [self._board(None)]
+
+    def _board(self, size: int | None) -> tuple[Leaderboard, Table]:
+        scores = self._ranked if size is None else self._ranked[(self._ranked["M"] == size) | self._is_ceiling]
+        board = Leaderboard(scores, self._results.blocks, self._own, self._facts(size))
         caption = " ".join([f"Suite {self._suite.name}: {self._suite.scores}.", _LEGEND, _about_harm(board)])
-        return [(board, board.shown_table(self._file_name, " ".join([caption, *self.notes])))]
+        name = self._file_name if size is None else f"{self._file_name}-M{size}"
+        return board, board.shown_table(name, " ".join([caption, *self.notes]))
+
+    def figure(self) -> Figure:
+        """Of a curve, each task's score against M."""
+        if len(self._sizes) < 2:
+            return super().figure()
+        units = {task.name: task.unit for task in self._suite.tasks}
+        summary = summarize(self._ranked[~self._is_ceiling])
+        panels = [
+            Panel(f"{task}, M in {units[task]}" if task in units else task, dict(list(rows.groupby("method"))))
+            for task, rows in summary.groupby("task")
+        ]
+        return curves_figure(panels, x="M", x_label="the target's demonstrations M", y_label=self._suite.scores)
 
     def tables(self, wide: bool) -> list[Table]:
         return [table for _, table in self.boards]
@@ -149,7 +185,7 @@ class _OnSuite(Comparison):
         footer = [
             f"Suite {self._suite.name}, {self._suite.scores}, by {self._results.versions}.",
             "* is the best, and ~ ties with it within the 95% interval.",
-            *(_about_harm(board) for board, _ in self.boards),
+            *(_about_harm(board) for board, _ in self.boards[:1]),
         ]
         return self._plain([*self.tables(wide=True), *self._leads()], "\n".join(footer))
 
@@ -163,11 +199,16 @@ class _OnSuite(Comparison):
 
     def section(self) -> Section:
         items: list[Item] = []
-        for board, table in self.boards:
+        if self._sizes:
+            items += [Plot(self._file_name, "The score against the size of the target.", self.figure)]
+            items += [*self.tables(wide=True), *self._leads()]
+        for board, table in [] if self._sizes else self.boards:
             plot = Plot(table.name, "The headline is the mean over tasks, each clipped to [0, 1].", board.figure)
             by_target = board.by_target(f"{table.name}-targets", _BY_TARGET, self._video_command)
             items += [plot, table, *self._leads(), by_target]
-        title = f"Suite {self._suite.name}" + ", validation targets" * self._is_validation
+        title = (
+            f"Suite {self._suite.name}" + ", validation targets" * self._is_validation + ", by M" * bool(self._sizes)
+        )
         return Section(title, " ".join(self.notes), items)
 
 

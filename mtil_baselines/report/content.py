@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import pandas as pd
@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from mtil_baselines.benchmark.statistics import Interval, SeedRange
 from mtil_baselines.report.names import latex
 from mtil_baselines.report.targets import MethodTargets
+
+FEWER_SCORES = " (fewer scores)"  # ends the name of a method that lacks some which another has
 
 _PLAIN_MARKS = {"best": "{}*", "tied": "{}~", "": "{} "}
 _LATEX_MARKS = {"best": r"\textbf{{{}}}", "tied": r"\underline{{{}}}", "": "{}"}
@@ -55,6 +57,20 @@ class Table:
     cells: pd.DataFrame
     folded: bool = False
     headings: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """A column that is empty throughout is left out."""
+        is_used = [self.cells.empty or any(map(_is_filled, column)) for _, column in self.cells.items()]
+        object.__setattr__(self, "cells", self.cells.loc[:, is_used])
+        object.__setattr__(self, "headings", {name: text for name, text in self.headings.items() if name in self.cells})
+
+    def with_rows(self, methods: Sequence[str]) -> "Table":
+        """Only those of these methods, in their order."""
+        names = [name.removesuffix(FEWER_SCORES) for name in self.cells["method"]]
+        if unknown := [method for method in methods if method not in names]:
+            raise ValueError(f"the table has no row {unknown[0]!r}; it has {', '.join(dict.fromkeys(names))}")
+        rows = [row for method in dict.fromkeys(methods) for row, name in enumerate(names) if name == method]
+        return replace(self, cells=self.cells.iloc[rows])
 
     def parts(self, line: int = _LINE) -> list[pd.DataFrame]:
         """The cells, broken to fit a line of so many characters. Every part begins with the first column.
@@ -161,13 +177,17 @@ def numbers(cells: pd.DataFrame) -> pd.DataFrame:
     for name, marked in cells.items():
         column = [cell.mean if isinstance(cell, Ranked) else cell for cell in marked]
         parts = {}
-        if any(isinstance(cell, Interval) for cell in column):
+        if any(isinstance(cell, Interval) and not math.isnan(cell.low) for cell in column):
             parts = {f"{name}: low": "low", f"{name}: high": "high"}
         if any(isinstance(cell, SeedRange) for cell in column):
             parts |= {f"{name}: lowest seed": "least", f"{name}: highest seed": "most"}
         columns[name] = list(map(_number, column))
         columns |= {title: [getattr(cell, part, None) for cell in column] for title, part in parts.items()}
     return pd.DataFrame(columns).rename_axis(columns=cells.columns.name)
+
+
+def _is_filled(cell: object) -> bool:
+    return not (pd.isna(cell) or cell == "" or (isinstance(cell, Cost) and math.isnan(cell.minutes)))
 
 
 def _number(cell: object) -> object:

@@ -22,16 +22,19 @@ class Panel:
     dashed: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # each in the colour of the line at its position
 
 
-def curves_figure(contents: Sequence[Panel], x: str = "T", columns: int = 4) -> Figure:
+def curves_figure(
+    contents: Sequence[Panel], x: str = "T", columns: int = 4, x_label: str = "", y_label: str = "normalised return"
+) -> Figure:
     """A label has the same colour in every panel."""
     figure, all_axes = panels(len(contents), columns)
     labels = dict.fromkeys(label for panel in contents for label in panel.lines)
     colours = {label: f"C{index}" for index, label in enumerate(labels)}
     for axes, panel in zip(all_axes, contents, strict=True):
         _draw(axes, panel, x, colours)
+        axes.set_xlabel(x_label or _AXIS_LABELS[x])
         expert = axes.axhline(1, color="grey", linestyle=":")
     expert.set_label("expert")  # in the last panel only, so that it ends the legend
-    lay_out(figure, "normalised return")
+    lay_out(figure, y_label)
     return figure
 
 
@@ -68,7 +71,6 @@ def _draw(axes: Axes, panel: Panel, x: str, colours: Mapping[str, str]) -> None:
         shown = ticks[:: 1 + len(ticks) // 6]
         axes.set_xticks(shown, map(str, shown))
         axes.minorticks_off()
-    axes.set_xlabel(_AXIS_LABELS[x])
     axes.set_title(panel.title, y=1)
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from mtil_baselines.benchmark.headline import Returns, find_blocks, harm, headline, lead
 from mtil_baselines.benchmark.statistics import Interval, difference, interquartile_mean, mean_with_interval, paired
-from mtil_baselines.report.content import ByTarget, Cost, Ranked, Table
+from mtil_baselines.report.content import FEWER_SCORES, ByTarget, Cost, Ranked, Table
 from mtil_baselines.report.leaderboard_figure import leaderboard_figure
 from mtil_baselines.report.names import OURS
 from mtil_baselines.report.targets import VideoCommand, method_targets, scores_by_target
@@ -59,6 +59,11 @@ class Leaderboard:
             self._groups.setdefault(self._suite.groups.get(task, ""), []).append(task)
         self._tasks = [task for tasks in self._groups.values() for task in tasks]
 
+    @property
+    def size(self) -> int:
+        """The M of most of its scores."""
+        return int(self._scores["M"].mode()[0])
+
     def _on(self, method: str, tasks: Sequence[str]) -> Returns | None:
         """None unless the method has all those tasks."""
         returns = self._returns[method]
@@ -101,7 +106,7 @@ class Leaderboard:
     @cached_property
     def _cells(self) -> pd.DataFrame:
         counts = {method: sum(map(len, each.values())) for method, each in self._returns.items()}
-        labels = [method + " (fewer scores)" * (counts[method] < max(counts.values())) for method in self._methods]
+        labels = [method + FEWER_SCORES * (counts[method] < max(counts.values())) for method in self._methods]
         columns: dict[str, list[Any]] = {"method": labels}
         columns[self._title] = self._ranked(self._headlines, partial(self._lead, tasks=self._tasks), brief=False)
         for group, tasks in self._groups.items():

@@ -19,6 +19,8 @@ _ONE_AT_A_TIME = threading.Lock()  # the threads of a Dask worker would share th
 
 
 class Backend(Protocol):
+    is_remote: bool  # so that no fork of this process can serve it
+
     def capacity(self) -> int:
         """How many jobs to hand it at a time."""
 
@@ -29,6 +31,8 @@ class Backend(Protocol):
 
 class InProcess:
     """For a notebook or a debugger."""
+
+    is_remote = False
 
     def capacity(self) -> int:
         return 1
@@ -47,6 +51,8 @@ class InProcess:
 
 class Processes:
     """A pool of one for each worker: a worker that dies then takes only its own job with it."""
+
+    is_remote = False
 
     def __init__(self, count: int | None) -> None:
         self._count = worker_count(count)
@@ -72,6 +78,8 @@ class Processes:
 
 class Cluster:
     """Dask runs a job again if its worker dies."""
+
+    is_remote = True
 
     def __init__(self, address: str) -> None:
         extras.require("cluster", "--scheduler")

@@ -55,7 +55,9 @@ def write_export(request: Request, out: Path, backend: Backend) -> list[dict[str
     require_writable(out)
     with tempfile.TemporaryDirectory(dir=out) as scratch, closing(backend):
         store = Store(Path(scratch))
-        if failure := run_jobs(jobs_to_run((need.job for need in parts.values()), store), store, backend):
+        if failure := run_jobs(
+            jobs_to_run((need.job for need in parts.values()), store), store, backend, plan.attempts.snapshots
+        ):
             raise failure
         for place, need in parts.items():
             paths[place].parent.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,7 @@ from mtil_baselines.benchmark.scores import (
     file_name,
     read_scores,
     suite_of,
+    without_empty_columns,
 )
 from mtil_baselines.runner.identity import unchecked_physics, versions
 from mtil_baselines.runner.store import Store, place
@@ -30,31 +31,66 @@ _CELL = ["seed", "T", "N", "target", "M", "stride"]
 _TASK = ["experiment", "task"]  # outside a suite, the id stands for the task
 _SERIES = [*_TASK, "method"]
 _SCORE = [*_SERIES, *_CELL]
+_TABLE = ["experiment", "variation"]
 
 
 def read_run(run: Mapping[str, Any], store: Store) -> Results:
     """What is stored of one run."""
-    rows = _with_values(_planned(run), store)
+    rows = _with_values(_planned(run), store).assign(folder=str(store.folder))
     return replace(_results(rows, [run], []), episodes={run["experiment"]: _episode_lists(rows)})
 
 
 def read_folders(folders: Sequence[Path]) -> Results:
-    """Within a folder, the latest version of each method and task counts. Folders whose tasks differ are refused."""
+    """Within a folder, a later version of a method or task replaces an earlier one, but never hides finished work.
+
+    Folders whose tasks differ are refused.
+    """
     parts, all_runs, notes = [], [], []
     for folder in folders:
         store = Store(folder)
         if not (runs := store.runs()):
             raise FileNotFoundError(f"{folder} holds no results of `mtil run`: its folder `runs` has no record")
-        rows = pd.concat(map(_planned, reversed(runs)), ignore_index=True)
-        is_latest = _equals_first(rows, _TASK, "task_version") & _equals_first(rows, _SERIES, "method_version")
-        for experiment, task, method in rows.loc[~is_latest, _SERIES].drop_duplicates().to_numpy():
+        rows = _with_values(pd.concat(map(_planned, reversed(runs)), ignore_index=True), store)
+        rows = _without_empty_reruns(rows)
+        is_replaced = _is_replaced(rows)
+        for experiment, task, method in rows.loc[is_replaced, _SERIES].drop_duplicates().to_numpy():
             notes.append(f"{folder}: left out {method} on {task} ({experiment}) with the settings of an earlier run.")
-        parts.append(_with_values(rows[is_latest], store).assign(folder=str(folder)))
+        parts.append(rows[~is_replaced].assign(folder=str(folder)))
         all_runs += runs
-    rows = pd.concat(parts, ignore_index=True)
+    rows = _with_a_table_for_each_variation(pd.concat(parts, ignore_index=True))
     _check_same_tasks(rows)
     rows["method"] = pd.concat(_labels(each) for _, each in rows.groupby(["experiment", "method"]))
     return _results(rows, all_runs, notes)
+
+
+def _without_empty_reruns(rows: pd.DataFrame) -> pd.DataFrame:
+    """A version that has finished nothing, as when its run was killed at once, gives way to any that has."""
+    for within, version in (([*_TABLE, "task"], "task_version"), ([*_TABLE, "method"], "method_version")):
+        finished = rows.assign(is_finished=rows["values"].notna())
+        version_has_any = finished.groupby([*within, version])["is_finished"].transform("any")
+        rows = rows[version_has_any | ~finished.groupby(within)["is_finished"].transform("any")]
+    return rows
+
+
+def _is_replaced(rows: pd.DataFrame) -> pd.Series:
+    """The latest rows come first. An earlier version of a lab's method stays until the latest has all its scores."""
+    is_of_an_old_task = ~_equals_first(rows, [*_TABLE, "task"], "task_version")
+    is_of_an_old_method = ~_equals_first(rows, [*_TABLE, "task", "method"], "method_version")
+    finished = rows[rows["values"].notna() & rows["own"] & ~is_of_an_old_task]
+    for _, versions_of_one in finished.groupby([*_TABLE, "method"]):
+        latest, *earlier = (each for _, each in versions_of_one.groupby("method_version", sort=False))
+        for version in earlier:
+            if not pd.MultiIndex.from_frame(version[_SCORE]).isin(pd.MultiIndex.from_frame(latest[_SCORE])).all():
+                is_of_an_old_method[version.index] = False
+    return is_of_an_old_task | is_of_an_old_method
+
+
+def _with_a_table_for_each_variation(rows: pd.DataFrame) -> pd.DataFrame:
+    """The suite's own keeps the experiment's name or, if there is none of that, the latest. Its rows come first."""
+    leading = rows.sort_values("variation", key=lambda each: each != "", kind="stable").groupby("experiment")
+    is_leading = rows["variation"] == leading["variation"].transform("first").reindex(rows.index)
+    names = rows["experiment"].where(is_leading, rows["experiment"] + " " + rows["variation"])
+    return pd.concat([rows[is_leading], rows.assign(experiment=names)[~is_leading]], ignore_index=True)
 
 
 def _planned(run: Mapping[str, Any]) -> pd.DataFrame:
@@ -65,11 +101,14 @@ def _planned(run: Mapping[str, Any]) -> pd.DataFrame:
         protocol = json.dumps([grid[name] for name in ("episodes", "split", "source_pool", "row")] + made_by)
         tasks.append(
             {"task": grid.get("task") or grid["env_id"], "env": grid["env_id"], "episodes": grid["episodes"]}
-            | {"protocol": protocol, "task_version": protocol + grid["attempt"]}
+            | {"variation": grid["variation"], "protocol": protocol, "task_version": protocol + grid["attempt"]}
             | {"own_task": bool(grid.get("task")) and not grid["of_suite"]}
         )
     for name, method in run["methods"].items():
-        made_with = {key: method.get(key) for key in ("fingerprint", "device")}
+        method = dict(method)
+        made_with = {"values": method.pop("values", {}), "device": method.get("device")}
+        # Earlier releases took it in another way, so theirs can be held against no method.
+        made_with["fingerprint"] = method["fingerprint"] if run.get("format_version", 3) >= 3 else None
         made_with |= {key: run.get(key) for key in ("processor", "libraries")}
         version = method["fingerprint"] + method["attempt"]
         methods.append({"method": name, "method_version": version, "made_with": made_with, **method})
@@ -166,8 +205,17 @@ def _results(rows: pd.DataFrame, runs: Sequence[Mapping[str, Any]], notes: list[
         own=list(rows.loc[rows["own"], "method"].unique()),
         blocks={grid["env_id"]: grid["block"] for grid in grids},
         own_suites={run["experiment"]: run["own_suite"] for run in runs if run.get("own_suite")},
-        made_with=dict(rows[rows["own"]].drop_duplicates("method")[["method", "made_with"]].to_numpy()),
+        made_with={name: _made_with(each) for name, each in rows[rows["own"]].groupby("method")},
     )
+
+
+def _made_with(rows: pd.DataFrame) -> dict[str, Any]:
+    """Of one method's rows, those of the first table count."""
+    rows = rows[rows["experiment"] == rows["experiment"].iloc[0]]
+    reads = [
+        Store(Path(folder)).reads(attempt) for folder, attempt in set(zip(rows["folder"], rows["attempt"], strict=True))
+    ]
+    return {**rows["made_with"].iloc[0], "reads": frozenset().union(*filter(None, reads))}
 
 
 def _episode_lists(rows: pd.DataFrame) -> pd.DataFrame:
@@ -181,11 +229,11 @@ def _table(finished: pd.DataFrame, experiment: str) -> pd.DataFrame:
     described = finished[["task", *KEY, "stride", "episodes", "settings"]].assign(suite=suite_of(experiment))
     pairs = zip(described.to_dict("records"), finished["values"], finished["versions"], strict=True)
     records = [{"versions": run_versions} | values | row for row, values, run_versions in pairs]
-    known = {"task", *COLUMNS, *ESTIMATES, *EPISODE_LISTS, "stride", "suite", "versions", "experiment"}
+    known = {"task", *COLUMNS, *ESTIMATES, *EPISODE_LISTS, "stride", "suite", "versions", "experiment", "variation"}
     further = sorted({name for record in records for name in record} - known)
     table = pd.DataFrame(records, columns=["task", *COLUMNS, *ESTIMATES, *further, "stride", "suite", "versions"])
     measured = [name for name in ("return", "normalized_return", *ESTIMATES, *further) if name not in TEXT_COLUMNS]
     table = table.astype(dict.fromkeys(measured, float))
     table = table.sort_values(["task", *KEY, "stride"], ignore_index=True)
     table = table if suite_of(experiment) else table.drop(columns=["task", "suite"])
-    return table if (table["stride"] > 1).any() else table.drop(columns="stride")
+    return without_empty_columns(table if (table["stride"] > 1).any() else table.drop(columns="stride"))

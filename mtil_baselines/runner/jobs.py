@@ -2,10 +2,10 @@
 
 import heapq
 import sys
-import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +14,9 @@ from tqdm import tqdm
 
 from mtil_baselines.runner.backends import Backend, InProcess
 from mtil_baselines.runner.cache import Cache
-from mtil_baselines.runner.snapshot import Snapshot
+from mtil_baselines.runner.lab.isolation import Isolation, Outcome, described, pickled_call, run_on_this_worker
+from mtil_baselines.runner.lab.reads import Read, Reads
+from mtil_baselines.runner.lab.snapshot import Snapshot
 from mtil_baselines.runner.store import Kind, Store
 
 _FAILURES_SHOWN = 20
@@ -30,6 +32,8 @@ class Job:
     weight: int = 1  # its share of the time, for progress and for shards
     local: bool = False  # it reads a file, which workers may not see
     reusable: bool = False  # a cache keeps its result for later runs
+    is_labs: bool = False  # it runs a lab's code, and so in a process of its own
+    attempts: tuple[str, ...] = ()  # the tokens of those that its stored result is part of
 
 
 class Need(NamedTuple):
@@ -71,23 +75,45 @@ def jobs_to_run(goals: Iterable[Job], store: Store, cache: Cache | None = None) 
 
 
 def run_jobs(
-    jobs: Sequence[Job], store: Store, backend: Backend, cache: Cache | None = None, quiet: bool = False
+    jobs: Sequence[Job],
+    store: Store,
+    backend: Backend,
+    snapshots: Sequence[Snapshot] = (),
+    cache: Cache | None = None,
+    quiet: bool = False,
 ) -> RuntimeError | None:
     """Returns an error that names the failed jobs, which hold up only those that need them.
 
-    A failed write stops the run, as the next would fail too.
+    `snapshots` are all those that the jobs take. A failed write stops the run, as the next would fail too.
     """
     queue, failures = _Queue(jobs, store, cache), {}
-    running: dict[Future[Any], Job] = {}
-    with _progress(0 if quiet else sum(job.weight for job in jobs)) as bar:
+    running: dict[Future[Outcome], Job] = {}
+    with ExitStack() as stack:
+        isolation = None
+        if any(job.is_labs for job in jobs) and not backend.is_remote:
+            isolation = stack.enter_context(closing(Isolation(snapshots)))
+        are_forks = bool(isolation and isolation.inherits)
+        bar = stack.enter_context(_progress(0 if quiet else sum(job.weight for job in jobs)))
+
+        def submit(job: Job) -> Future[Outcome]:
+            call = partial(job.function, *queue.inputs(job))
+            if not job.is_labs:
+                return (InProcess() if job.local else backend).submit(partial(call_ours, call))
+            if isolation:
+                return isolation.submit(call)
+            request, _ = pickled_call(call, {snapshot.package for snapshot in snapshots})
+            return backend.submit(partial(run_on_this_worker, request))
+
         while queue.ready or running:
             while len(running) < backend.capacity() and queue.ready:  # asking also notices a lost scheduler
                 job = queue.pop()
-                call = partial(call_on_a_copy, Snapshot(job.function), queue.inputs(job))
-                running[(InProcess() if job.local else backend).submit(call)] = job
+                running[submit(job)] = job
             for future in wait(running, timeout=2, return_when=FIRST_COMPLETED).done:
                 job = running.pop(future)
-                if error := RuntimeError("it was cancelled") if future.cancelled() else future.exception():
+                error = RuntimeError("it was cancelled") if future.cancelled() else future.exception()
+                if isinstance(error, KeyboardInterrupt):
+                    raise error
+                if error := error or queue.other_code_than_before(future.result().reads, are_forks):
                     failures[job.label] = error
                     bar.set_postfix_str(f"{len(failures)} failed", refresh=False)
                 else:
@@ -113,7 +139,7 @@ def _progress(total: int) -> tqdm:
 def _summary(failures: dict[str, BaseException]) -> RuntimeError:
     lines = [f"{len(failures)} jobs failed; the others are stored, and a run that resumes tries these again:"]
     for label, error in sorted(failures.items())[:_FAILURES_SHOWN]:
-        cause = "its worker died, perhaps for lack of memory" if isinstance(error, BrokenExecutor) else error
+        cause = "its process died, perhaps for lack of memory" if isinstance(error, BrokenExecutor) else error
         lines.append(f"  {label}: {cause}")
     if len(failures) > _FAILURES_SHOWN:
         lines.append(f"  and {len(failures) - _FAILURES_SHOWN} more")
@@ -122,14 +148,12 @@ def _summary(failures: dict[str, BaseException]) -> RuntimeError:
     return summary
 
 
-def call_on_a_copy(snapshot: Snapshot, inputs: Sequence[Any]) -> Any:
+def call_ours(call: Callable[[], Any]) -> Outcome:
     """An error comes back as text, since the original may not survive the way from a worker."""
     try:
-        with snapshot.copy() as function:
-            return function(*inputs)
-    except (Exception, SystemExit) as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        raise RuntimeError(f"{type(error).__name__}: {error} (in {frame.name}, line {frame.lineno})") from error
+        return Outcome(call(), frozenset())
+    except Exception as error:
+        raise RuntimeError(described(error)) from error
 
 
 class _Queue:
@@ -145,6 +169,8 @@ class _Queue:
                 self._needed_by[need].append(position)
                 self._unmet_needs[position] += 1
         self._in_memory: dict[Job, list[Any]] = {}  # a result, once for each job that is still to take it
+        self._reads: dict[Job, Reads] = {}  # with those of the jobs that it needed
+        self._imports: dict[tuple[str, str], Read] = {}  # the first of each in this run
         self.ready = [position for position in range(len(jobs)) if not self._unmet_needs[position]]
 
     def pop(self) -> Job:
@@ -153,13 +179,33 @@ class _Queue:
     def inputs(self, job: Job) -> list[Any]:
         return [need.part_of(self._result(need.job)) for need in job.needs]
 
-    def finish(self, job: Job, result: Any) -> None:
-        if job.kind and self._store.can_hold(job.kind, result):
+    def other_code_than_before(self, reads: Reads, are_forks: bool) -> RuntimeError | None:
+        """All of a run's scores must be of the code that this process has, or would import. A fork has its modules."""
+        kinds = ("code",) if are_forks else ("code", "module")
+        for read in sorted(read for read in reads if read.kind in kinds):
+            is_first = (read.kind, read.name) not in self._imports
+            first = self._imports.setdefault((read.kind, read.name), read)
+            if read.kind == "code" and read != first:
+                return RuntimeError(f"{read} was edited during the run")
+            if read.kind == "module" and is_first and read.name in sys.modules and not read.is_current():
+                del self._imports[read.kind, read.name]
+                return RuntimeError(f"{read} is not the same in the process of the call as in yours")
+        return None
+
+    def finish(self, job: Job, outcome: Outcome) -> None:
+        result, reads = outcome
+        for need in job.needs:
+            reads |= self._reads.get(need.job) or (self._cache and self._cache.reads.get(need.job.key)) or frozenset()
+        if reads and self._needed_by[job]:
+            self._reads[job] = reads
+        if job.kind:
+            for attempt in job.attempts:
+                self._store.add_reads(attempt, reads)
             self._store.save(job.kind, job.key, result)
         else:
             self._in_memory[job] = [result] * len(self._needed_by[job])
         if self._cache and job.reusable:
-            self._cache.results[job.key] = result
+            self._cache.results[job.key], self._cache.reads[job.key] = result, reads
         for position in self._needed_by.pop(job, []):
             self._unmet_needs[position] -= 1
             if not self._unmet_needs[position]:

@@ -18,7 +18,7 @@ from mtil_baselines.runner.plan import Plan, Request
 from mtil_baselines.runner.store import Store
 from mtil_envs.storage import PathLike, require_writable
 
-# Threads, as of Optuna's `n_jobs`, would share the global generators and the table of loaded modules.
+# Threads, as of Optuna's `n_jobs`, would share the global generators, and fork each other's work.
 _ONE_RUN_AT_A_TIME = threading.RLock()
 
 
@@ -32,7 +32,9 @@ def plan_run(
     request: Request, store: Store, shard: Shard, resume: bool, cache: Cache | None = None, quiet: bool = False
 ) -> tuple[Plan, list[Job]]:
     """The plan, and those of its jobs that are still to run. It says what it reuses of a lab's code."""
-    plan = Plan(request, Attempts(store.runs(), shard, resume, cache.family_attempts if cache else {}))
+    if cache:
+        cache.drop_what_has_changed()
+    plan = Plan(request, Attempts(store, shard, resume, cache.family_attempts if cache else {}))
     goals = plan.goals(shard)
     jobs = jobs_to_run(goals, store, cache)
     if not quiet:
@@ -44,8 +46,9 @@ def _say_what_is_reused(plan: Plan, stored: set[Job]) -> None:
     reused = Counter(each.method for each in plan.scores if {each.job, each.estimates or each.job} <= stored)
     for name in dict.fromkeys(score.method for score in plan.scores if plan.attempts.resume):
         print(f"Resuming: {reused[name]:,} stored scores of {name} are reused.", file=sys.stderr)
-    for name in sorted(plan.attempts.restarted):
-        print(f"Starting {name} anew. --resume, or resume=True, adds to what the folder has of it.", file=sys.stderr)
+    for name, cause in sorted(plan.attempts.restarted.items()):
+        advice = f", since {cause}" if cause else ". --resume, or resume=True, adds to what the folder has of it"
+        print(f"Starting {name} anew{advice}.", file=sys.stderr)
 
 
 def run(
@@ -69,7 +72,7 @@ def run(
                 f"{len(plan.scores):,} scores planned; {len(jobs):,} jobs to run, {pretrainings:,} of them to pretrain"
             )
             print(counts, file=sys.stderr)
-        failure = run_jobs(jobs, store, backend, cache, quiet)
+        failure = run_jobs(jobs, store, backend, plan.attempts.snapshots, cache, quiet)
     results = read_run(record, store)
     # A suite's table is what a lab sends to another, so it has all that the folder holds.
     written = read_folders([folder]) if suite_of(request.experiment) else results

@@ -14,17 +14,19 @@ from typing import Any, Literal
 import mujoco
 from llvmlite.binding import get_host_cpu_name
 
+from mtil_baselines.benchmark.protocol import VALIDATION
 from mtil_baselines.runner.identity import digest
+from mtil_baselines.runner.lab.reads import Read, Reads
 from mtil_baselines.runner.work import Provenance
 from mtil_envs import __version__
 from mtil_envs.data.demos import load_demonstrations
-from mtil_envs.policies.network import Network
-from mtil_envs.storage import NewerFormatError, NpzFormat, check_version, write_atomically
+from mtil_envs.storage import NewerFormatError, NpzFormat, check_version, prefixed, within, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Kind = Literal["data", "encoders", "scores", "estimates"]
 
-_ENCODER = NpzFormat("mtil encoder", version=1)
+_ENCODER = NpzFormat("mtil stored prior", version=1)
+_PRIOR = "prior/"
 _LIBRARIES = ("gymnasium", "dm-control", "metaworld", "numpy", "scipy", "numba", "torch", "imitation", "jax")
 
 
@@ -34,19 +36,14 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    @staticmethod
-    def can_hold(kind: Kind, value: Any) -> bool:
-        """Of the priors, it holds networks alone. Only a pickle could hold any other."""
-        return kind != "encoders" or isinstance(value[0], Network)
-
     def save(self, kind: Kind, key: str, value: Any) -> None:
         path = self._path(kind, key)
         path.parent.mkdir(parents=True, exist_ok=True)
         if kind == "data":
             value.save(path)
         elif kind == "encoders":
-            network, provenance = value
-            write_atomically(path, _ENCODER.pack({**network.arrays(), **provenance._asdict()}))
+            arrays, provenance = value
+            write_atomically(path, _ENCODER.pack(prefixed(_PRIOR, arrays) | provenance._asdict()))
         else:
             write_atomically(path, _json({"values": value}))
 
@@ -59,12 +56,24 @@ class Store:
             if kind == "encoders":
                 arrays = _ENCODER.read(path)
                 provenance = Provenance(str(arrays["sources_checksum"]), float(arrays["pretrain_seconds"]))
-                return Network.from_arrays(arrays), provenance
+                return within(_PRIOR, arrays), provenance
             return _read_json(path)["values"]
         except NewerFormatError:
             raise
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
+
+    def add_reads(self, attempt: str, reads: Reads) -> None:
+        """Before a result of the attempt is saved. Each different set of reads is a file, so writers never clash."""
+        path = self.folder / "units" / "reads" / attempt / f"{digest(sorted(reads))}.json"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, _json({"reads": sorted(reads)}))
+
+    def reads(self, attempt: str) -> Reads | None:
+        """All that the attempt's results were made from, or None if it has none."""
+        paths = list(self.folder.glob(f"units/reads/{attempt}/[!.]*.json")) if attempt.isalnum() else []
+        return frozenset(Read(*read) for path in paths for read in _read_json(path)["reads"]) if paths else None
 
     def record_run(self, plan: Mapping[str, Any]) -> dict[str, Any]:
         """Note what a command means to compute, before it starts: a report tells from this what is missing."""
@@ -78,7 +87,8 @@ class Store:
     def runs(self) -> list[dict[str, Any]]:
         """The records, oldest first."""
         records = sorted(map(_read_json, self.folder.glob("runs/[!.]*.json")), key=lambda run: run["started"])
-        return [_from_version_1(run) if run["format_version"] == 1 else run for run in records]
+        records = [_from_version_1(run) if run["format_version"] == 1 else run for run in records]
+        return [_from_version_2(run) if run["format_version"] <= 2 else run for run in records]
 
     def _path(self, kind: Kind, key: str) -> Path:
         return self.folder / "units" / kind / f"{key}.{'npz' if kind in ('data', 'encoders') else 'json'}"
@@ -101,6 +111,13 @@ def _from_version_1(run: dict[str, Any]) -> dict[str, Any]:
         grid.setdefault("row", {}).pop("suite", None)
         grid |= {"environment": grid["experts"], "attempt": "", "of_suite": grid.get("task") in suite_tasks}
     return run | {"attempts": {}, "experiment": run["experiment"].replace("suite", "suite-1")}
+
+
+def _from_version_2(run: dict[str, Any]) -> dict[str, Any]:
+    """It had no reads, no values of a method's settings, and one table for all that was run of a suite."""
+    for grid in run["grids"]:
+        grid["variation"] = VALIDATION if grid.get("task") and grid["split"] == VALIDATION else ""
+    return run
 
 
 def _read_json(path: Path) -> Any:

@@ -2,14 +2,14 @@
 
 import multiprocessing
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import Any
 
 import loky
 
-from mtil_baselines.runner.snapshot import Snapshot
+from mtil_baselines.runner.lab.snapshot import Snapshot
 from mtil_envs import registry
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import check_count
@@ -30,12 +30,11 @@ def allow_child_processes() -> None:
     multiprocessing.current_process().daemon = False
 
 
-def _start_worker(own_definitions: Snapshot) -> None:
+def _start_worker(own_definitions: Snapshot | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     allow_child_processes()
-    with own_definitions.copy() as definitions:
-        for definition in definitions:
-            registry.add(definition)
+    for definition in own_definitions.open() if own_definitions else ():
+        registry.add(definition)
 
 
 def worker_count(workers: int | None) -> int:
@@ -43,13 +42,13 @@ def worker_count(workers: int | None) -> int:
     return loky.cpu_count() if workers is None else check_count("workers", workers, minimum=1)
 
 
-def new_pool(size: int, own_definitions: Iterable[Definition] = ()) -> Any:
+def new_pool(size: int, own_definitions: Collection[Definition] = ()) -> Any:
     """Its owner must shut it down. Ctrl-C is the parent's to handle."""
     return loky.ProcessPoolExecutor(
         size,
         timeout=_IDLE_SECONDS,
         initializer=_start_worker,
-        initargs=(Snapshot(list(own_definitions)),),
+        initargs=(Snapshot(list(own_definitions)) if own_definitions else None,),
         env=_ONE_THREAD | _NO_DISPLAY | _NO_RESTARTS,
     )
 

@@ -40,8 +40,8 @@ def suite_scores(suite: int | str | Suite = DEFAULT_SUITE, split: str = "test") 
 
 def suite_in(results: Results, experiment: str) -> Suite | None:
     """The suite that an experiment is of, if it is of one."""
-    if experiment in results.own_suites:
-        return Suite.from_record(results.own_suites[experiment])
+    if record := results.own_suites.get(experiment.partition(" ")[0]):
+        return Suite.from_record(record)
     return find_suite(name) if (name := suite_of(experiment)) else None
 
 
@@ -68,11 +68,12 @@ def shortfall(suite: Suite, scores: pd.DataFrame) -> str:
         scores.loc[scores["task"] == task.name, "target"].isin(task.targets_of("test")).all() for task in ours
     )
     split = "test" if is_test else "validation"
-    targets = scores.groupby(["task", "seed"]).size().groupby("task").max()  # of each task, for one seed
+    targets = scores.groupby(["task", "seed", "M"]).size().groupby("task").max()  # of each task, for one seed
+    sizes = scores.groupby("task")["M"].nunique()
     fewer = [task for task in ours if targets[task.name] < task.target_count(split)]
     episodes = scores.groupby("task")["episodes"].first()
     other_episodes = [task for task in ours if episodes[task.name] != suite.episode_count(task)]
-    lacking = len(seeds) * targets.sum() - len(scores)
+    lacking = len(seeds) * (targets * sizes).sum() - len(scores)
     reasons = {
         f"{len(ours)} of {len(suite.tasks)} tasks": len(ours) < len(suite.tasks),
         f"{len(tasks) - len(ours)} of your own": len(ours) < len(tasks),

@@ -87,4 +87,4 @@ TASKS = tuple(
     )
     for name, episodes in (("one-demo", 1), ("five-demos", 5))
 )
-SUITE = Suite("metaworld", TASKS, seeds=5, episodes=20, scores="success rates", prepare=register, validation_seeds=2)
+SUITE = Suite("metaworld", TASKS, seeds=5, episodes=20, scores="success rates", prepare=register, validation_seeds=3)

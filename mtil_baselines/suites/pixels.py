@@ -27,4 +27,4 @@ TASKS = (
     _task("looks", "TabletopLooks", ["place"], 10, "do that under another camera, light and colours"),
     _task("mixed", "Tabletop", ["lift", "hold", "place", "carry"], 5, "tell which of four skills is wanted"),
 )
-SUITE = Suite("pixels", TASKS, seeds=_SEEDS, episodes=10, scores="success rates", validation_seeds=2)
+SUITE = Suite("pixels", TASKS, seeds=_SEEDS, episodes=10, scores="success rates", validation_seeds=3)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from gymnasium import spaces
 
-from mtil_baselines.benchmark.protocol import Grid, first_seeds, split_variants
+from mtil_baselines.benchmark.protocol import CURVE, VALIDATION, Grid, first_seeds, split_variants
 from mtil_baselines.benchmark.scores import SUITE_PREFIX
 from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import Unit
@@ -203,8 +203,9 @@ class Suite:
         split: str = "test",
         targets: int | None = None,
         episodes: int | None = None,
+        M: Sequence[int] | None = None,
     ) -> list[Grid]:
-        """Of a part of the suite. By default it is the whole."""
+        """Of a part of the suite, by default the whole. `M` has sizes of the target in place of each task's own."""
         chosen = list(dict.fromkeys(self.tasks if tasks is None else map(self.task, tasks)))
         if not chosen:
             raise ValueError("name at least one task")
@@ -213,9 +214,29 @@ class Suite:
         if self.prepare:
             self.prepare()
         seeds = self.seed_count(split) if seeds is None else seeds
-        return [self._grid(task, seeds, split, targets, episodes) for task in chosen]
+        sizes = None if M is None else sorted({check_count("M", size, minimum=1) for size in M})
+        if sizes == []:
+            raise ValueError("M must list at least one number")
+        differences = {
+            VALIDATION: split == VALIDATION,
+            f"{episodes}-episodes": episodes is not None
+            and any(episodes != self.episode_count(task) for task in chosen),
+            CURVE: sizes is not None and any(sizes != [task.M] for task in chosen),
+        }
+        variation = "-".join(word for word, differs in differences.items() if differs)
+        return [
+            replace(self._grid(task, seeds, split, targets, episodes, sizes), variation=variation) for task in chosen
+        ]
 
-    def _grid(self, task: SuiteTask, seeds: int, split: str, targets: int | None, episodes: int | None) -> Grid:
+    def _grid(
+        self,
+        task: SuiteTask,
+        seeds: int,
+        split: str,
+        targets: int | None,
+        episodes: int | None,
+        sizes: Sequence[int] | None,
+    ) -> Grid:
         target, source = lookup(task.env_id), lookup(task.source_env_id or task.env_id)
         if (
             source.family.observation_space != target.family.observation_space
@@ -235,7 +256,8 @@ class Suite:
             dataset_size=target.dataset_size,
             discrete=isinstance(target.action_space, spaces.Discrete),
             source_counts=(task.T,),
-            sizes=((task.N, task.M),),
+            sizes=tuple((task.N, size) for size in sizes or [task.M]),
+            usual_size=task.M,
             seeds=first_seeds(seeds),
             target_pool=pool,
             targets_per_seed=per_seed,
@@ -258,5 +280,5 @@ def ceiling_grid(grid: Grid) -> Grid:
     """With plenty of the target's data, from a demonstrator that sees without noise. An unsteady one stays so."""
     is_unsteady = isinstance(grid.demonstrator, UnsteadyDemonstrator) and grid.unit == "episodes"
     plenty = UNSTEADY_CEILING_EPISODES if is_unsteady else CEILING_SIZES[grid.unit]
-    sizes = tuple((n, plenty) for n, _ in grid.sizes)
+    sizes = tuple(dict.fromkeys((n, plenty) for n, _ in grid.sizes))
     return replace(grid, sizes=sizes, demonstrator=grid.demonstrator and replace(grid.demonstrator, noise=0.0))

@@ -75,4 +75,4 @@ def _with_fresh_targets(task: SuiteTask, group: str) -> SuiteTask:
 
 
 TASKS = tuple(_with_fresh_targets(task, group) for group, tasks in _GROUPS.items() for task in tasks)
-SUITE = Suite("2", TASKS, seeds=_SEEDS, episodes=5, validation_seeds=2)
+SUITE = Suite("2", TASKS, seeds=_SEEDS, episodes=5, validation_seeds=3)

@@ -25,7 +25,7 @@ from mtil_envs.sim.view import View
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import check_count
-from mtil_envs.spec.observations import map_arrays
+from mtil_envs.spec.observations import arrays_of, map_arrays
 from mtil_envs.spec.recipe import Training
 from mtil_envs.spec.seeds import Purpose, episode_seeds
 from mtil_envs.storage import NpzFormat, PathLike, read_arrays, write_atomically
@@ -33,6 +33,8 @@ from mtil_envs.storage import NpzFormat, PathLike, read_arrays, write_atomically
 FORMAT = NpzFormat("mtil demonstrations", version=1)
 PIXEL_FORMAT = NpzFormat("mtil pixel demonstrations", version=1, compressed=True)
 MAX_TRANSITIONS = 2_000_000
+MAX_IMAGE_BYTES = 4 * 2**30  # of the steps of one score
+_MOST_BYTES = 2 * MAX_IMAGE_BYTES  # of a file, whose final observations may be as many as its steps
 _EPISODES_AT_ONCE = 64
 _ATTEMPTS = 20  # an expert that has failed in so many episodes, and never succeeded, is given up
 _OBSERVED = ("observations", "final_observations")
@@ -108,6 +110,9 @@ class Demonstrations:
         """Write an `.npz` that `load_demonstrations` reads. After an OSError, an earlier file there is whole."""
         arrays = {name: getattr(self, name) for name in _REQUIRED + _OPTIONAL if getattr(self, name) is not None}
         arrays |= action_space_arrays(self.action_space)
+        size = sum(array.nbytes for name in _OBSERVED for array in arrays_of(getattr(self, name))) + self.actions.nbytes
+        if size > 0.99 * _MOST_BYTES:
+            raise ValueError(f"demonstrations of more than {_MOST_BYTES >> 30} GiB could not be read again: save fewer")
         if isinstance(self.observations, Mapping):
             observed = {f"{name}/{key}": getattr(self, name)[key] for name in _OBSERVED for key in _PIXEL_KEYS}
             write_atomically(Path(path), PIXEL_FORMAT.pack(arrays | observed))
@@ -123,7 +128,7 @@ def load_demonstrations(path: PathLike) -> Demonstrations:
     Raises:
         ValueError: For another kind of file, a damaged one, or one of a newer format.
     """
-    arrays = read_arrays(path, FORMAT.name)
+    arrays = read_arrays(path, FORMAT.name, _MOST_BYTES)
     observed: dict[str, Any]
     if str(arrays.get("format")) == PIXEL_FORMAT.name:
         PIXEL_FORMAT.checked(arrays)

@@ -16,7 +16,6 @@ from PIL import Image, ImageDraw
 from mtil_envs.experts.expert import Expert, find_expert
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import play_episodes, start_seeds
-from mtil_envs.sim.view import View
 from mtil_envs.spec.definition import Act, Definition
 from mtil_envs.spec.family import check_count
 from mtil_envs.storage import PathLike, require_writable, write_atomically
@@ -81,7 +80,8 @@ def record_video(
     _check_actions(policy, definition)
     expert, seeds = find_expert(definition, variant, experts), start_seeds(definition, variant)
     seed = seeds[checked_episode(episode, len(seeds))]
-    [actions], _ = episode_actions(definition, variant, policy, [seed])
+    # A policy may write its next actions into the same array.
+    actions = [np.asarray(step.actions).copy()[0] for _, step in play_episodes(definition, variant, policy, [seed])]
     return draw_beside_expert(definition, variant, actions, expert, seed, Path(path), steps, name)
 
 
@@ -111,20 +111,6 @@ def _check_actions(policy: Act, definition: Definition) -> None:
         raise ValueError(f"a policy is a function from observations to actions, got {type(policy).__name__}")
     if (space := getattr(policy, "action_space", definition.action_space)) != definition.action_space:
         raise ValueError(f"the policy acts in {space}, and {definition.id} in {definition.action_space}")
-
-
-def episode_actions(
-    definition: Definition, variant: int | None, policy: Act, seeds: Sequence[int], view: View | None = None
-) -> tuple[list[list[np.ndarray]], np.ndarray]:
-    """The actions and the return of each episode, played side by side as for a score."""
-    actions: list[list[np.ndarray]] = [[] for _ in seeds]
-    returns = np.zeros(len(seeds))
-    for group, step in play_episodes(definition, variant, policy, seeds, view):
-        returns[group] += step.rewards
-        taken = np.asarray(step.actions).copy()  # a policy may write its next ones into the same array
-        for row in np.flatnonzero(step.running):
-            actions[group.start + row].append(taken[row])
-    return actions, returns
 
 
 def draw_beside_expert(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,12 +48,6 @@ class Expert(ABC):
     @cached_property
     def _reference(self) -> ReferenceReturns:
         return self.find_reference()
-
-    def measured(self) -> Self:
-        """Find the reference returns now, if `normalize` needs them, so that a copy of this expert has them too."""
-        if not self.ends_on_success:
-            _ = self._reference
-        return self
 
     @property
     def expert_returns(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from mtil_envs.policies.limits import Limits
 from mtil_envs.policies.transforms import Angles, Directions, Rescaling, Smoothing, Transform
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Act
-from mtil_envs.storage import Arrays, NpzFormat, PathLike, write_atomically
+from mtil_envs.storage import Arrays, NpzFormat, PathLike, prefixed, write_atomically
 
 Observations = ArrayLike | Mapping[str, Any]
 
@@ -215,8 +215,7 @@ def _model_prefix(transforms: tuple[Transform, ...]) -> str:
 
 def policy_arrays(policy: Any) -> dict[str, Any]:
     """All that a policy's file holds."""
-    model = policy.arrays() | action_space_arrays(policy.action_space)
-    arrays = {_model_prefix(policy.transforms) + name: array for name, array in model.items()}
+    arrays = prefixed(_model_prefix(policy.transforms), policy.arrays() | action_space_arrays(policy.action_space))
     arrays |= {"model": policy.MODEL, "transforms": np.array([each.NAME for each in policy.transforms], str)}
     arrays |= {each: getattr(policy, each) for each in (*_NAME_FIELDS, "rate") if getattr(policy, each)}
     for transform in policy.transforms:

@@ -24,12 +24,16 @@ class _Slot:
     def reset(self) -> None:
         self.observation, _ = self.env.reset(seed=self.next_seed)
         self.next_seed = None
-        self.terminated = self.truncated = False
+        self.terminated = self.truncated = self._env_has_ended = False
 
-    def step(self, action: np.ndarray) -> float:
+    def step(self, action: np.ndarray, past_a_success: bool) -> float:
         if self.terminated or self.truncated:
+            if past_a_success and not (self._env_has_ended or self.truncated):
+                self.observation, _, *endings, _ = self.env.step(action)
+                self._env_has_ended = any(endings)
             return 0.0
         self.observation, reward, self.terminated, self.truncated, info = self.env.step(action)
+        self._env_has_ended = self.terminated or self.truncated
         if not self._ends_on_success:
             return float(reward)
         success = any(info.get(key) for key in SUCCESS_KEYS)
@@ -43,6 +47,7 @@ class GymSimulator(Simulator):
     def __init__(self, make_env: MakeEnv, ends_on_success: bool, params: Sequence[Params]) -> None:
         self._make_env, self._ends_on_success = make_env, ends_on_success
         self._slots = [_Slot(make_env, ends_on_success, each) for each in params]
+        self._plays_past_successes = False
 
     def seed(self, slot: int, seed: int | None) -> None:
         self._slots[slot].next_seed = seed
@@ -52,7 +57,11 @@ class GymSimulator(Simulator):
             self._slots[slot].reset()
 
     def step(self, actions: np.ndarray) -> np.ndarray:
-        return np.array([slot.step(action) for slot, action in zip(self._slots, actions, strict=True)])
+        pairs = zip(self._slots, actions, strict=True)
+        return np.array([slot.step(action, self._plays_past_successes) for slot, action in pairs])
+
+    def play_past_successes(self) -> None:
+        self._plays_past_successes = True
 
     def observe(self) -> np.ndarray:
         return np.array([slot.observation for slot in self._slots], np.float32)

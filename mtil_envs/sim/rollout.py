@@ -1,7 +1,9 @@
 """The one episode loop outside PPO."""
 
+import random
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +46,19 @@ def episode_returns(definition: Definition, variant: Variants, policy: Act, seed
 
 
 def play_episodes(
-    definition: Definition, variant: Variants, policy: Act, seeds: Sequence[int], view: View | None = None
+    definition: Definition,
+    variant: Variants,
+    policy: Act,
+    seeds: Sequence[int],
+    view: View | None = None,
+    hide_successes: bool = False,
 ) -> Iterator[tuple[slice, Step]]:
     """The steps of one episode for each seed, each with the slice of the seeds that its rows belong to.
 
     They run side by side, or in groups if the family limits its slots. A policy that has `start_episodes` is told the
     size of each group before its first step. With a `view`, the policy gets pixels in place of the states.
+
+    With `hide_successes`, the policy cannot tell that an episode has ended on success: it plays on, for no reward.
     """
 
     def act(observations: np.ndarray) -> np.ndarray:
@@ -61,7 +70,7 @@ def play_episodes(
             policy.start_episodes(len(group_seeds))
         return act
 
-    return _play_groups(definition, variant, start, seeds, view)
+    return _play_groups(definition, variant, start, seeds, view, hide_successes and definition.family.ends_on_success)
 
 
 def random_returns(definition: Definition, variant: int | None, seeds: Sequence[int]) -> np.ndarray:
@@ -94,6 +103,7 @@ def _play_groups(
     start_policy: Callable[[Sequence[int]], Act],
     seeds: Sequence[int],
     view: View | None = None,
+    hide_successes: bool = False,
 ) -> Iterator[tuple[slice, Step]]:
     variants = variant if isinstance(variant, list) else [variant] * len(seeds)
     group_size = definition.family.max_slots or len(seeds)
@@ -101,11 +111,27 @@ def _play_groups(
         for first in range(0, len(seeds), group_size):
             group = slice(first, first + group_size)
             batch.set_variants(variants[group])
+            if hide_successes:
+                batch.simulator.play_past_successes()
             policy = start_policy(seeds[group])
             if view:
                 policy = _on_pixels(policy, BatchObserver(definition.family, view, batch))
             for step in play(batch, policy, seeds[group]):
                 yield group, step
+            if hide_successes and group.stop < len(seeds):
+                _play_to_the_time_limit(batch, policy)
+
+
+def _play_to_the_time_limit(batch: EnvBatch, policy: Act) -> None:
+    """Or the early start of the next group would tell that this one has succeeded. No global generator moves on."""
+    with ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized())))
+        observations = batch.simulator.observe()
+        for _ in range(batch.steps_left.max()):
+            observations, *_ = batch.step(policy(observations))
 
 
 def _on_pixels(policy: Callable[[Any], np.ndarray], observe: BatchObserver) -> Act:

@@ -84,6 +84,9 @@ class TransformedSimulator(Simulator):
     def endings(self, out_of_time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._body.endings(out_of_time)
 
+    def play_past_successes(self) -> None:
+        self._body.play_past_successes()
+
     def with_params(self, params: Sequence[Params]) -> Simulator:
         self._maps = _Maps(self._maps.base, self._maps.transform, params)
         self._body = self._body.with_params(self._maps.body_params)

@@ -46,6 +46,9 @@ class Simulator(ABC):
         """
         return np.zeros(len(out_of_time), bool), out_of_time
 
+    def play_past_successes(self) -> None:  # noqa: B027 (most never end on success)
+        """From now on, a slot that has succeeded goes on until its time is up, though it earns nothing more."""
+
     def with_params(self, params: Sequence[Params]) -> "Simulator":
         """Where episodes can end early, slots whose parameters stay the same go on. Elsewhere all restart together."""
         return type(self)(params)  # type: ignore[call-arg]

@@ -11,7 +11,14 @@ import pandas as pd
 from mtil_baselines.benchmark import reference
 from mtil_baselines.benchmark.method import Method, configuration
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, PRESETS, Experiment, Preset, plan_grid
-from mtil_baselines.benchmark.scores import COLUMNS, ESTIMATES, FORMAT_VERSION, KEY, read_scores, scores_csv, suite_of
+from mtil_baselines.benchmark.scores import (
+    FORMAT_VERSION,
+    KEY,
+    read_scores,
+    scores_csv,
+    suite_of,
+    without_empty_columns,
+)
 from mtil_baselines.methods.catalog import make_baselines
 from mtil_baselines.runner.folders import read_folders
 from mtil_baselines.runner.identity import digest, versions
@@ -64,13 +71,12 @@ def ship(experiment: str, env_id: str, scores: pd.DataFrame, all_runs: Sequence[
             machines.append({"experiment": experiment, "env": env_id, "method": name, **place})
 
     # Folders that are read together share their columns, also those that only another id has.
-    scores = scores[[name for name in scores if name in (*COLUMNS, *ESTIMATES) or scores[name].notna().any()]]
-    scores = scores.drop(columns="versions")  # machines.csv has them
+    scores = without_empty_columns(scores).drop(columns="versions")  # machines.csv has the versions
     path = reference.reference_path(env_id, experiment)
     key = [column for column in (*KEY, "stride") if column in scores]
     merged = pd.concat([*([read_scores(path)] if path.exists() else []), scores]).drop_duplicates(key, keep="last")
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, scores_csv(merged.sort_values(key), float_format="%.5g"))
+    write_atomically(path, scores_csv(without_empty_columns(merged).sort_values(key), float_format="%.5g"))
     write_atomically(reference.METHODS, json.dumps(described, indent=1).encode() + b"\n")
     known = pd.concat([pd.read_csv(reference.MACHINES), pd.DataFrame(machines).assign(format_version=FORMAT_VERSION)])
     known = known.fillna("").drop_duplicates().sort_values(["experiment", "env", "method"])
@@ -85,6 +91,7 @@ if __name__ == "__main__":
     results, records = read_folders(folders), [run for folder in folders for run in Store(folder).runs()]
     if results.own or results.missing:
         raise SystemExit("only baselines ship, and only from runs that have ended")
-    for experiment, table in results.tables.items():
+    for name, table in results.tables.items():
+        experiment = name.partition(" ")[0]  # without its variation
         for env_id, scores in table.groupby("task" if suite_of(experiment) else "env"):
             ship(experiment, env_id, scores, records)

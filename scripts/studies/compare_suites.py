@@ -27,7 +27,7 @@ def headlines(scores: pd.DataFrame) -> pd.Series:
 
 
 def quick_scores() -> pd.DataFrame:
-    grids = suite_2.SUITE.grids(*SuitePart(None, None, "validation", None, None).quick(suite_2.SUITE))
+    grids = SuitePart(None, None, "validation", None, None).quick(suite_2.SUITE).grids(suite_2.SUITE)
     cells = [(grid.name, cell.seed, cell.target) for grid in grids for cell in grid.cells(with_sources=True)]
     return suite_scores(2, "validation").merge(pd.DataFrame(cells, columns=["task", "seed", "target"]))
 

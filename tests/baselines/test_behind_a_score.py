@@ -145,7 +145,14 @@ def test_the_quick_setting_is_a_part_of_the_validation_cells_with_their_episodes
     )
     assert quick < validation
     assert len(quick) == 13 * 4
-    assert whole._replace(tasks=["rewired"], seeds=2, targets=6).quick(suite) == (["rewired"], 2, "validation", 6, None)
+    assert whole._replace(tasks=["rewired"], seeds=2, targets=6).quick(suite) == (
+        ["rewired"],
+        2,
+        "validation",
+        6,
+        None,
+        None,
+    )
 
 
 def spy_on_drawing(monkeypatch):

@@ -14,6 +14,7 @@ from mtil_baselines.own_data.cleaning.clean import Cleaning, clean
 from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.reading import describe, read_tasks
 from mtil_baselines.own_data.training import as_demonstrations
+from mtil_envs import demonstrations
 
 pytestmark = [pytest.mark.usefixtures("mtil"), pytest.mark.newest_only]
 UNTRAINED = pytest.mark.filterwarnings("ignore:the policy is no better")
@@ -79,6 +80,12 @@ def test_a_task_whose_point_is_to_hold_still_is_kept():
         [task] = cleaned([*moving((50, 2)), {"obs": np.full(80, start), "action": np.full(80, start)}])
         assert task.episode_count == episodes
     assert "among them 1 episode in which nothing moves" in said(task)
+
+
+def test_a_torque_that_comes_to_rest_with_an_angle_is_no_position():
+    data = demonstrations("Pendulum", 30, 4000)
+    [task] = cleaned(data)
+    assert task.positions.tolist() == [-1]
 
 
 def test_steps_that_are_no_gradual_motion_are_all_kept():

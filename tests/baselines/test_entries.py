@@ -16,11 +16,12 @@ from mtil_baselines import evaluate_suite, suite_scores, verify_entry
 from mtil_baselines.benchmark.scores import read_scores, scores_csv
 from mtil_baselines.entries import noise
 from mtil_baselines.entries.folder import MAX_BYTES, read_entry
-from mtil_baselines.runner.lab_modules import in_place_of_lab_modules
-from mtil_baselines.suites.catalog import find_suite
+from mtil_baselines.runner.lab.modules import without_lab_modules
+from mtil_baselines.suites.catalog import SUITES, find_suite
 
 ROOT = Path(__file__).parents[2]
 BUILD = runpy.run_path(ROOT / "leaderboard" / "build.py")
+SIMULATION = runpy.run_path(ROOT / "scripts" / "studies" / "simulate_verify.py")
 PART = {"suite": 1, "tasks": "lake", "seeds": 2, "targets": 4, "baselines": [], "quiet": True}
 pytestmark = [pytest.mark.usefixtures("mtil"), pytest.mark.newest_only]
 
@@ -73,7 +74,7 @@ def write_lab(folder):
 def lab(tmp_path, monkeypatch):
     write_lab(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    with in_place_of_lab_modules({}, ""):
+    with without_lab_modules():
         yield importlib.import_module("lab.method")
 
 
@@ -81,7 +82,7 @@ def lab(tmp_path, monkeypatch):
 def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     write_lab(folder)
-    with pytest.MonkeyPatch.context() as patch, in_place_of_lab_modules({}, ""):
+    with pytest.MonkeyPatch.context() as patch, without_lab_modules():
         patch.syspath_prepend(folder)
         method = importlib.import_module("lab.method").Copies(np.float64(0), (1, 2))
         method.slip = np.float64(1e-12)
@@ -196,8 +197,17 @@ def test_each_seed_must_have_its_own_targets_and_data_without_a_shipped_checksum
         read_entry(entry, partial=True)
 
 
-def inflate(amount):
-    return lambda scores: scores.assign(normalized_return=scores["normalized_return"] + amount)
+def inflate(amount, tasks=("lake",)):
+    """With returns to match, on the line through each target's shipped scores."""
+
+    def change(scores):
+        shipped = suite_scores(1).groupby(["task", "target"])
+        slopes = shipped["return"].agg(np.ptp) / shipped["normalized_return"].agg(np.ptp)
+        rises = amount * scores["task"].isin(tasks)
+        returns = scores["return"] + rises * slopes[list(zip(scores["task"], scores["target"], strict=True))].to_numpy()
+        return scores.assign(normalized_return=scores["normalized_return"] + rises, **{"return": returns})
+
+    return change
 
 
 @pytest.mark.slow
@@ -214,62 +224,91 @@ def test_the_slice_is_random_and_shows_a_small_inflation_of_a_method_that_repeat
 
 @pytest.mark.slow
 def test_a_method_that_never_repeats_passes_unless_it_is_inflated(lab, monkeypatch):
-    monkeypatch.setattr(
-        noise, "FALSE_ALARMS", 1e-5
-    )  # the method is not seeded, and this test should not fail by chance
+    monkeypatch.setattr(noise, "_ALARMS_OF_THE_WHOLE", 1e-5)  # it is not seeded, and should not fail by chance
     result = evaluate_suite(lab.slipping, **PART | {"seeds": 1})
-    with pytest.raises(ValueError, match=r"cannot make the method from its files.*made_by="):
+    with pytest.raises(ValueError, match=r"(?s)cannot make the method from its files.*made_by="):
         result.write_entry("entry", partial=True)
     entry = result.write_entry("entry", made_by="lab.method:slipping", partial=True)
     honest = verify_entry(entry, run_code=True, partial=True)
     assert honest
-    assert honest.allowance > noise.LEAST_ALLOWANCE
-    forge(entry, inflate(4.0))
-    assert not verify_entry(entry, run_code=True, partial=True)
-
-
-def share_refused(deviations, inflation, draw, trials=2000):
-    """Of simulated entries, whose mean on each task differs from run to run by these deviations."""
-    rng, refused = np.random.default_rng(0), 0
-    for _ in range(trials):
-        claimed, rerun = deviations * draw(rng, (2, len(deviations)))
-        gaps = claimed + inflation - rerun
-        differing = np.flatnonzero(gaps)
-        further = deviations[differing] * draw(rng, (noise.further_rerun_count(len(differing)), len(differing)))
-        refused += abs(gaps.mean()) > noise.allowance(gaps, np.vstack([rerun[differing], further]).T)
-    return refused / trials
-
-
-def normal(rng, size):
-    return rng.normal(size=size)
-
-
-def sometimes_fails(rng, size):
-    return rng.normal(size=size) / 2 - 4 * (rng.random(size) < 0.05)
-
-
-EVEN, UNEVEN, ONE = np.full(14, 0.05), np.geomspace(0.005, 0.2, 14), np.eye(14)[0]
-
-
-@pytest.mark.parametrize("draw", [normal, sometimes_fails])
-@pytest.mark.parametrize("deviations", [EVEN, UNEVEN, 0.1 * ONE], ids=["even", "uneven", "one task"])
-@pytest.mark.slow
-def test_simulated_honest_entries_pass(deviations, draw):
-    assert share_refused(deviations, 0, draw) <= (0.005 if draw is normal else 0.03)
+    assert honest.detectable > honest.allowance > noise.LEAST_ALLOWANCE
+    forge(entry, inflate(1.0))
+    assert not verify_entry(entry, run_code=True, partial=True, targets=4)
 
 
 @pytest.mark.parametrize(
-    ("deviations", "inflation"), [(EVEN, 0.1), (EVEN / 5, 0.02), (0.05 * ONE, 0.5 * ONE)], ids=["noisy", "calm", "one"]
+    ("suite", "change", "cause"),
+    [
+        ("1", lambda s: s.assign(normalized_return=s["normalized_return"] + 0.3), "not what their `return` gives"),
+        ("1", inflate(40), "far above the expert's"),
+        ("metaworld", lambda s: s.assign(normalized_return=40, **{"return": 40}), "no success rate"),
+        ("metaworld", lambda s: s.assign(normalized_return=0.51, **{"return": 0.51}), "no success rate"),
+    ],
 )
-def test_simulated_inflated_entries_fail(deviations, inflation):
-    assert share_refused(deviations, inflation, normal, trials=300) > 0.9
+def test_an_impossible_score_is_refuted_before_any_code_runs(entry, suite, change, cause):
+    edit_record(entry, suite=suite)
+    forge(entry, lambda _: change(suite_scores(suite).query("method == 'anil'").assign(method="Copies")))
+    verdict = verify_entry(entry, run_code=True)
+    assert not verdict
+    assert cause in repr(verdict)
+    assert not Path("ran").exists()
 
 
-def test_the_allowance_is_the_smaller_of_two_t_intervals():
-    # From a table, t at 0.9995 is 31.60 for 2 degrees of freedom and 12.92 for 3.
-    assert noise.allowance([0.5], [[0.1, 0.2, 0.3]]) == pytest.approx(31.60 * 0.1 * 2**0.5, rel=1e-3)
-    assert noise.allowance([0.1, 0.1, 0.1, 0.2], [[0, 1, 2]] * 4) == pytest.approx(12.92 * 0.05 / 2, rel=1e-3)
-    assert noise.allowance([0.0, 0.0], []) == noise.LEAST_ALLOWANCE
+@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.slow
+def test_every_baselines_shipped_scores_are_possible(entry, suite):
+    edit_record(entry, suite=suite)
+    for _, scores in suite_scores(suite).query("method != 'ceiling'").groupby("method"):
+        forge(entry, lambda _, scores=scores: scores.assign(method="Copies"))
+        assert not read_entry(entry).shortfall
+
+
+def judged(claimed, true):
+    """Two tasks with a score each, of a method that repeats."""
+    claims = noise.Claims(np.array(claimed), np.arange(2), np.arange(2), np.zeros(2, int), np.zeros(2))
+    rng = np.random.default_rng(0)
+    return noise.judge(claims, lambda rows, numbers: np.tile(np.array(true)[rows], (len(numbers), 1)), rng)
+
+
+def test_errors_on_two_tasks_do_not_cancel():
+    assert judged([0.3, 0.1], true=[0.3, 0.1]).agrees
+    clipped = judged([0.5, -0.1], true=[0.3, 0.1])
+    assert (clipped.agrees, clipped.difference) == (False, pytest.approx(0.25 - 0.2))
+    assert not judged([0.8, 0.2], true=[0.5, 0.5]).agrees
+
+
+@pytest.mark.parametrize("kind", SIMULATION["KINDS"])
+@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.slow
+def test_simulated_honest_entries_pass_and_raised_ones_are_caught_or_said_to_be_too_noisy(suite, kind):
+    rates = SIMULATION["rates"](suite, kind, entries=100)
+    assert rates.honest_refused <= 0.02  # of so few, and 0.01 is the aim
+    assert rates.raised_caught_or_said >= 0.9
+    assert rates.raised_caught >= 0.8 or suite != "2"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("open('lab/weights.txt').read()", r"reads lab/weights\.txt.*--files"),
+        ("open(__file__.replace('reads.py', 'weights.txt')).read()", r"reads lab/weights\.txt.*--files"),
+        ("os.environ['SETTING']", "reads the variable SETTING"),
+    ],
+)
+def test_what_another_machine_would_lack_is_named(lab, monkeypatch, statement, cause):
+    monkeypatch.setenv("SETTING", "1")
+    Path("lab/weights.txt").touch()
+    reads = f"class Reads(Copies):\n    def pretrain(self, sources, seed):\n        return {statement}"
+    Path("lab/reads.py").write_text(f"import os\nfrom .method import Copies\n{reads}")
+    importlib.invalidate_caches()
+    result = evaluate_suite(importlib.import_module("lab.reads").Reads(), **PART | {"seeds": 1, "targets": 1})
+    with pytest.raises(ValueError, match=cause):
+        result.write_entry("entry", partial=True)
+    if "weights" in statement:
+        result.write_entry("entry", files=["lab/weights.txt"], partial=True)
+        shutil.rmtree("lab")
+        assert verify_entry("entry", run_code=True, partial=True)
 
 
 @pytest.mark.slow
@@ -286,7 +325,7 @@ def test_an_entry_is_made_only_of_test_scores_and_of_the_code_that_was_scored(la
     with pytest.raises(ValueError, match="a file of its own"):
         evaluate_suite(in_a_notebook(), **tiny).write_entry("entry", partial=True)
     Path("lab/method.py").write_text(LAB["lab/method.py"].replace("self.slip, 0,", "self.slip, 1,"))
-    with pytest.raises(ValueError, match="is not the method that was scored"):
+    with pytest.raises(ValueError, match=r"is not the method that was scored|has changed since"):
         result.write_entry("entry", partial=True)
     assert not Path("entry").exists()
 

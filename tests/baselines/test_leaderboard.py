@@ -53,7 +53,7 @@ def test_the_interval_covers():
 def test_every_way_of_being_partial_is_named():
     whole = pd.DataFrame(
         [(task.name, *cell) for task in SUITE.tasks for cell in CELLS], columns=["task", "seed", "target"]
-    ).assign(episodes=10)
+    ).assign(episodes=10, M=1)
     assert shortfall(SUITE, whole) == ""
     assert shortfall(SUITE, whole[3:]) == "3 scores missing"
     assert shortfall(SUITE, whole.query("task != 'lake' and seed < 3")) == "7 of 8 tasks, 3 of 5 seeds"
@@ -95,7 +95,7 @@ def test_two_seeds_show_their_range_and_tie_with_nothing():
     ]
     row = numbers(table.cells).iloc[1]
     assert row[["headline: lowest seed", "headline: highest seed"]].tolist() == pytest.approx([0.15, 0.57])
-    assert row[["headline: low", "headline: high"]].isna().all()
+    assert "headline: low" not in row
 
 
 def is_accepted(name):

@@ -12,7 +12,7 @@ from mtil_baselines.benchmark.method import shared_pretraining
 from mtil_baselines.learners.torch import torch
 from mtil_baselines.methods.catalog import make_baseline
 from mtil_baselines.methods.data_retrieval import warping_costs
-from mtil_baselines.runner.snapshot import Snapshot
+from mtil_baselines.runner.lab.fingerprint import fingerprint
 from mtil_envs import Demonstrations, demonstrations
 
 pytestmark = pytest.mark.newest_only
@@ -136,7 +136,7 @@ def test_a_bad_setting_is_named(name, setting, value):
 
 def test_lora_and_data_retrieval_share_the_pretraining_of_chunked():
     def identity(name, **changes):
-        return Snapshot(shared_pretraining(replace(baseline(name), **changes))).checksum
+        return fingerprint(shared_pretraining(replace(baseline(name), **changes))).checksum
 
     assert identity("chunked") == identity("lora", rank=2) == identity("data-retrieval", updates=9)
     assert identity("chunked") != identity("lora", history=3)

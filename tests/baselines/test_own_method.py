@@ -22,7 +22,6 @@ from mtil_baselines.benchmark.protocol import MAIN, PRESETS, plan_grid
 from mtil_baselines.benchmark.reference import shipped_cells
 from mtil_baselines.benchmark.scores import TIMES
 from mtil_baselines.methods.catalog import PAPER_BASELINES, STATE_BASELINES
-from mtil_baselines.runner.snapshot import Snapshot
 
 SMALL = {"T": 2, "N": 200, "M": 50, "seeds": 1, "targets": 3, "episodes": 2, "baselines": []}
 FLAGS = "--env Pendulum -T 2 -N 200 -M 50 --seeds 2 --targets 2 --episodes 2 --workers 1 --updates 5"
@@ -171,17 +170,6 @@ def test_a_prior_that_is_a_function_does_not_leak_from_target_to_target(make):
     assert returns(Counts()) == returns(Constant(0.5))
 
 
-def test_a_copy_keeps_what_was_one_object_one():
-    def make():
-        seen = []
-        return seen, lambda: seen.append(1), lambda: len(seen)
-
-    original = make()
-    with Snapshot(original).copy() as (seen, add, count):
-        add()
-    assert (seen, count(), original[0]) == ([1], 1, [])
-
-
 LEAKS = {
     "a global": "SEEN = []\ndef count(self): SEEN.append(0); return len(SEEN)",
     "a rebound global": "N = 0\ndef count(self):\n global N; N += 1; return N",
@@ -253,11 +241,6 @@ def test_a_traceback_leads_to_the_labs_file():
     assert "return lambda observations: np.full" in "".join(traceback.format_exception(caught.value))
 
 
-def test_state_that_cannot_be_copied_stops_the_run_and_says_why():
-    with pytest.raises(RuntimeError, match="cannot be copied: cannot pickle 'generator'"):
-        returns(Constant(number for number in range(3)))
-
-
 @pytest.mark.slow
 def test_a_method_may_log_to_an_open_file():
     class Logs(Constant):
@@ -268,9 +251,8 @@ def test_a_method_may_log_to_an_open_file():
     method = Logs(0)
     with Path("log").open("w") as method.file:
         returns(method)
-        with pytest.raises(RuntimeError, match="cannot send your code to a worker"):
-            returns(method, workers=1)
-    assert Path("log").read_text() == "adapted\n" * 3
+        returns(method, workers=1)
+    assert Path("log").read_text() == "adapted\n" * 6
 
 
 def test_the_callers_generators_go_on_as_if_nothing_had_run():

@@ -26,9 +26,10 @@ shipped_settings = runpy.run_path(Path(__file__).parents[2] / "scripts/release/s
 @pytest.mark.slow
 def test_every_baseline_has_its_scores_at_todays_settings(env_id):
     scores, size = reference_scores(env_id), lookup(env_id).dataset_size
-    assert list(scores)[: len(COLUMNS) + len(ESTIMATES)] == [*COLUMNS, *ESTIMATES]
+    assert list(scores)[: len(COLUMNS)] == COLUMNS
+    assert set(ESTIMATES) - set(scores) <= {"bhattacharyya"}  # which is for discrete actions
     assert not scores.duplicated(KEY).any()
-    assert scores.drop(columns=list(ESTIMATES)).notna().any().all()
+    assert scores.notna().any().all()
     assert scores["normalized_return"].notna().all()
     assert set(zip(scores["method"], scores["settings"], strict=True)) == {
         (name, repr(make_baseline(name))) for name in PAPER_BASELINES

@@ -1,7 +1,7 @@
 """Files that a release wrote open whole. They are never written again: a new format version adds a folder.
 
-They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, `mtil run` and `mtil suite` on the
-lake, and `mtil suite export` on the tabletop. The shipped experts stand for a folder of experts.
+They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, `mtil run`, `mtil suite` and `mtil entry`
+on the lake, and `mtil suite export` on the tabletop. The shipped experts stand for a folder of experts.
 """
 
 import shutil
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtil_baselines import SuiteTask, baseline, evaluate_suite, load_prior
+from mtil_baselines import SuiteTask, baseline, evaluate_suite, load_prior, verify_entry
 from mtil_baselines.runner.folders import read_folders
 from mtil_envs import load_demonstrations, load_policy
 
@@ -88,10 +88,17 @@ def test_a_suites_scores_open_and_its_export_gives_their_data():
 
 def test_a_folder_of_version_2_gives_the_scores_that_its_run_wrote():
     folder = FORMAT_1.with_name("format-2") / "results"
-    released = pd.read_csv(folder / "scores-suite.csv", dtype={"suite": str})
+    released = pd.read_csv(folder / "scores-suite.csv", dtype={"suite": str}).dropna(axis=1, how="all")
     results = read_folders([folder])
     pd.testing.assert_frame_equal(results.tables["suite-1"], released.drop(columns="format_version"), check_dtype=False)
     assert results.own == ["Left"]
+
+
+@pytest.mark.slow
+def test_an_entry_of_version_1_is_verified():
+    verdict = verify_entry(FORMAT_1 / "entry", run_code=True, partial=True)
+    assert verdict
+    assert len(verdict.scores) == 2
 
 
 def test_the_files_that_macos_leaves_in_a_folder_are_passed_over(tmp_path):

@@ -1,5 +1,6 @@
 """Stored scores of a lab's code come back only on request and for the same code, and old and new ones never mix."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -22,9 +23,16 @@ FLAGS = "--env Pendulum -T 1 -N 200 -M 50 --seeds 2 --targets 2 --episodes 2 --w
 pytestmark = [pytest.mark.usefixtures("mtil"), pytest.mark.newest_only]
 
 
+def setting():
+    """Read as a compiled library would, so that no record of a call's reads has it."""
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    return getenv(b"TORQUE").decode()
+
+
 @pytest.fixture(autouse=True)
 def edit(monkeypatch):
-    """An edit that no reading of the code could see."""
+    """An edit that mtil cannot see."""
     monkeypatch.setenv("TORQUE", "1")
     return lambda value: monkeypatch.setenv("TORQUE", str(value))
 
@@ -48,12 +56,12 @@ class Mine:
         self.gain = gain
 
     def pretrain(self, sources, seed):
-        if os.environ["TORQUE"] == f"stop at {seed}":
+        if setting() == f"stop at {seed}":
             raise KeyboardInterrupt
 
     def adapt(self, prior, target, seed):
         log_call(seed)
-        torque = 0 if os.environ["TORQUE"].startswith("stop") else float(os.environ["TORQUE"])
+        torque = 0 if setting().startswith("stop") else float(setting())
         return lambda observations: np.full((len(observations), 1), torque * getattr(self, "gain", 1))
 
 
@@ -99,16 +107,26 @@ def test_a_resume_never_mixes_old_and_new(edit, part):
     assert returns(resume=True) == returns(folder=None)
 
 
-@pytest.mark.parametrize(("stop", "calls"), [(0, "0011"), (1, "11")], ids=["before its first score", "half way"])
 @pytest.mark.slow
-def test_an_interrupted_run_resumes_with_its_own_scores_alone(edit, stop, calls):
+def test_an_interrupted_run_resumes_with_its_own_scores_alone(edit):
     returns()
-    edit(f"stop at {stop}")  # with a torque of 0
+    edit("stop at 1")  # with a torque of 0
     with pytest.raises(KeyboardInterrupt):
         returns()
     edit(0)
     take_calls()
-    assert (returns(resume=True), take_calls()) == (returns(folder=None), calls)
+    assert (returns(resume=True), take_calls()) == (returns(folder=None), "11")
+
+
+def test_a_rerun_that_is_killed_at_once_leaves_the_finished_run_as_it_was(edit):
+    old = returns()
+    edit("stop at 0")
+    with pytest.raises(KeyboardInterrupt):
+        returns()
+    assert read_folders([Path("kept")]).tables["main"]["return"].tolist() == old
+    edit(1)
+    take_calls()
+    assert (returns(resume=True), take_calls()) == (old, "")
 
 
 @pytest.mark.parametrize(("resume", "of_the_pendulum"), [(True, "Mine"), (False, "Mine (earlier run)")])
@@ -158,14 +176,14 @@ def test_the_rule_holds_for_an_estimate(monkeypatch):
 def test_the_rule_holds_for_a_family(edit):
     def run(horizon=20, **more):
         def make(mass):
-            return gym.make("Pendulum-v1", g=10 * mass * float(os.environ["TORQUE"])).unwrapped
+            return gym.make("Pendulum-v1", g=10 * mass * float(setting())).unwrapped
 
         def brake(observation, mass):
             return -observation[2:]
 
         mtil_envs.register_family("Own", make, {"mass": (0.5, 1)}, horizon=horizon, expert=brake)
-        setting = SMALL | {"seeds": 1, "targets": 1, "baselines": []} | more
-        return evaluate(MTBCMethod(5, 5), "Own", **setting).scores[["return", "data_checksum"]].values.tolist()
+        part = SMALL | {"seeds": 1, "targets": 1, "baselines": []} | more
+        return evaluate(MTBCMethod(5, 5), "Own", **part).scores[["return", "data_checksum"]].values.tolist()
 
     old = run()
     edit(2)
@@ -174,13 +192,13 @@ def test_the_rule_holds_for_a_family(edit):
     assert run() == run(folder=None) != old
 
 
-METHOD = """
-import os
+METHOD = f"""
 import numpy as np
+from {__name__} import setting
 
 class Mine:
     def pretrain(self, sources, seed):
-        return float(os.environ["TORQUE"])
+        return float(setting())
 
     def adapt(self, prior, target, seed):
         return lambda observations: np.full((len(observations), 1), prior)
@@ -208,7 +226,7 @@ def test_shards_share_a_folder_and_the_command_resumes_on_request(mtil, edit, ca
 CHECKSUM = """
 import dataclasses, functools, logging, threading
 import torch
-from mtil_baselines.runner.snapshot import Snapshot
+from mtil_baselines.runner.lab.fingerprint import fingerprint
 
 LOG, LOCK, WORDS = open("log", "a"), threading.Lock(), {"one", "two", "three", "four"}
 
@@ -221,14 +239,13 @@ class Mine:
     network: torch.nn.Module
 
     def adapt(self):
-        import helper
         with LOCK:
             logging.info(known(helper.WORD), LOG)
 
 import helper
 for seed in (0, 0, 1):
     torch.manual_seed(seed)
-    print(Snapshot(Mine(torch.nn.Linear(3, 2))).checksum)
+    print(fingerprint(Mine(torch.nn.Linear(3, 2))).checksum)
 """
 
 
@@ -251,8 +268,8 @@ def test_a_checksum_is_the_same_in_another_process_and_folder_and_sees_weights_a
 def test_a_result_of_a_newer_format_is_refused_and_kept(kind):
     returns(MTBCMethod(5, 5))
     path = next(iter(stored(kind)))
-    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
+    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"format_version": 4}))
     for read in (lambda: returns(MTBCMethod(5, 5)), lambda: read_folders([Path("kept")])):
-        with pytest.raises(ValueError, match=f"{path.name} has format version 3.*upgrade mtil"):
+        with pytest.raises(ValueError, match=f"{path.name} has format version 4.*upgrade mtil"):
             read()
     assert path.read_text() == newer

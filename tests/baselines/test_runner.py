@@ -130,7 +130,7 @@ def test_the_folder_records_settings_and_versions_and_refuses_a_later_format(mti
     [path] = Path(shutil.copytree(clean, "results")).glob("runs/*.json")
     record = json.loads(path.read_bytes())
     assert {"python", "mtil", "mujoco", "numpy"} <= set(record["libraries"])
-    assert (record["grids"][0]["episodes"], record["format_version"]) == (3, 2)
+    assert (record["grids"][0]["episodes"], record["format_version"]) == (3, 3)
     path.write_text(json.dumps(record | {"format_version": 3}))
     assert mtil("report results") == 1
     assert "has format version 3" in capsys.readouterr().err
@@ -165,7 +165,7 @@ def test_failed_units_are_named_and_stop_nothing_else(mtil, capsys):
     assert mtil(f"{CELLS} --workers 1 --method faulty:Faulty bc") == 1
     errors = capsys.readouterr().err
     assert "Pendulum, Faulty, T = 2, N = 400: pretraining, seed 0: KeyError: 'no luck' (in pretrain, line 8)" in errors
-    assert "pretraining, seed 1: its worker died" in errors
+    assert "pretraining, seed 1: its process died" in errors
     assert pd.read_csv("results/scores.csv").groupby(["method", "T"]).size().to_dict() == {
         ("Faulty", 1): 6,
         ("bc", 0): 6,

@@ -85,7 +85,7 @@ def test_settings_of_adapt_share_a_prior_of_any_kind_and_score_as_if_they_did_no
     assert pretrainings() == 2
     assert shared == returns(sweep(Unshared))
     assert (pretrainings(), len({tuple(each) for each in shared.values()})) == (2 + 6, 5)  # 1 x 1 is 2 x 0.5
-    assert {path.parent.name for path in Path("kept/units").glob("*/*")} == {"data", "scores"}
+    assert {path.parent.name for path in Path("kept/units").glob("*/*")} == {"data", "reads", "scores"}
 
 
 def test_methods_of_different_classes_share_one_function():

@@ -58,7 +58,7 @@ def test_each_seed_has_16_test_targets_of_its_own_that_no_source_or_validation_t
     cells = list(test.cells(with_sources=True))
     assert Counter(cell.seed for cell in cells) == dict.fromkeys(range(5), 16)
     assert len({cell.target for cell in cells}) == 80
-    assert validation.seeds == (0, 1)
+    assert validation.seeds == (0, 1, 2)
 
     sources = parameters(test.source_env_id, test.source_pool)
     tested, tuned_on = parameters(test.env_id, test.target_pool), parameters(test.env_id, validation.target_pool)

@@ -41,10 +41,15 @@ def made_up(means=MEANS, split="test", suite=SUITE):
     for task in suite.tasks:
         targets, count = task.targets_of(split), task.target_count(split)
         for place in range(suite.seed_count(split) * count):
-            cell = {"task": task.name, "env": lookup(task.env_id).id, "episodes": suite.episode_count(task)}
+            cell = {
+                "task": task.name,
+                "env": lookup(task.env_id).id,
+                "episodes": suite.episode_count(task),
+                "M": task.M,
+            }
             cell |= {"seed": place // count, "target": targets[place % len(targets)]}
             rows += [cell | {"method": name, "normalized_return": each[task.name]} for name, each in means.items()]
-    scores = pd.DataFrame(rows).assign(T=1, N=1, M=1, settings="", versions="mtil 1", suite=suite.name)
+    scores = pd.DataFrame(rows).assign(T=1, N=1, settings="", versions="mtil 1", suite=suite.name)
     scores = scores.assign(**{"return": 0.0}, sources_checksum="s", pretrain_seconds=60.0, score_seconds=3.0)
     scores.loc[scores["method"] == "bc-tuned", "score_seconds"] = np.nan
     return scores
@@ -102,7 +107,7 @@ def test_a_method_that_lacks_a_task_has_no_headline_harm_or_cost():
     ("split", "kept", "caveat", "headline"),
     [
         ("test", "task == 'lake'", "partial", "0.60 [0.60, 0.60]"),
-        ("validation", "seed >= 0", "validation", "0.56 (seeds: 0.56 to 0.56)"),
+        ("validation", "seed >= 0", "validation", "0.56 [0.56, 0.56]"),
         ("validation", "seed == 0", "validation, partial", "0.56 [no interval]"),
     ],
 )

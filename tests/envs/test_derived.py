@@ -83,7 +83,7 @@ def test_reference_returns_are_computed_once_when_first_asked_for(monkeypatch):
     definition = lookup("ReacherGoal")
     returns = episode_returns(definition, 54321, expert, start_seeds(definition, 54321)[:5])
     assert expert.normalize(returns) == pytest.approx(1, abs=1e-4)
-    assert pickle.loads(pickle.dumps(expert.measured())).random_return < expert.expert_return / 2
+    assert pickle.loads(pickle.dumps(expert)).random_return < expert.expert_return / 2
     assert len(calls) == 1
 
 

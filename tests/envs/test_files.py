@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import mtil_envs
 from mtil_envs import storage
+from mtil_envs.data import demos
 from mtil_envs.experts.manifest import SHIPPED
 
 
@@ -109,7 +110,18 @@ def test_a_file_past_the_limit_is_refused_before_it_is_unpacked(tmp_path, monkey
     with zipfile.ZipFile(tmp_path / "big.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("observations.npy", bytes(2**20 + 1))
     with pytest.raises(ValueError, match="more than 1 MiB"):
-        mtil_envs.load_demonstrations(tmp_path / "big.npz")
+        mtil_envs.load_policy(tmp_path / "big.npz")
+
+
+def test_pixel_demonstrations_that_were_written_can_be_read(tmp_path, monkeypatch):
+    data = mtil_envs.demonstrations("Pendulum", 0, 50, obs_type="pixels")
+    monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 2**10)
+    data.save(tmp_path / "data.npz")
+    loaded = mtil_envs.load_demonstrations(tmp_path / "data.npz")
+    np.testing.assert_array_equal(loaded.observations["pixels"], data.observations["pixels"])
+    monkeypatch.setattr(demos, "_MOST_BYTES", 2**10)
+    with pytest.raises(ValueError, match="could not be read again"):
+        data.save(tmp_path / "data.npz")
 
 
 def test_any_changed_byte_is_harmless_or_refused(tmp_path):

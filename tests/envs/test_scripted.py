@@ -114,7 +114,7 @@ def test_slots_reset_one_by_one_as_in_gymnasiums_own_loop(transformed, setting, 
 def test_a_score_is_the_success_rate_and_needs_no_reference_episodes():
     expert = load_expert(register(), 1)
     built = Line.built
-    assert expert.measured().normalize(np.array([1, 0, 0, 1])) == 0.5
+    assert expert.normalize(np.array([1, 0, 0, 1])) == 0.5
     assert (expert.too_weak_to_score, Line.built) == (False, built)
     assert expert.expert_return == 1
 

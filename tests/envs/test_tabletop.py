@@ -18,7 +18,7 @@ from mtil_envs.families.tabletop.skills import SKILLS
 from mtil_envs.families.tabletop.variants import skills_of
 from mtil_envs.registry import lookup
 from mtil_envs.sim.batch import EnvBatch
-from mtil_envs.sim.rollout import episode_returns, play
+from mtil_envs.sim.rollout import episode_returns, play, play_episodes
 
 SINGLE, PAIRS = lookup("Tabletop"), lookup("TabletopPairs")
 NUMBER = {skill.name: number for number, skill in enumerate(SKILLS)}
@@ -209,3 +209,25 @@ def test_minari_has_the_successes_as_terminations(mtil, name, tmp_path, monkeypa
     assert mtil(f"demos {name} --variant 9 -n {steps} --minari mtil/test-v0") == 0
     endings = [(each.terminations[-1], each.truncations[-1]) for each in minari.load_dataset("mtil/test-v0")]
     assert endings == [(True, False), (True, False), (False, True)]
+
+
+@pytest.mark.parametrize("definition", [SINGLE, PAIRS])
+def test_a_policy_cannot_see_that_an_episode_has_succeeded_and_earns_the_same(definition):
+    def played(hide_successes):
+        expert, seen = load_expert(definition.id, 0), []
+
+        def act(observations):
+            seen.append(observations.copy())
+            actions = expert(observations)
+            actions[ended] = [(-1) ** len(seen), 0, 1, -1]
+            return actions
+
+        ended, returns, lengths = np.zeros(len(SEEDS), bool), 0, 0
+        for _, step in play_episodes(definition, 0, act, SEEDS, hide_successes=hide_successes):
+            returns, lengths = returns + step.rewards, lengths + step.running
+            ended |= step.rewards > 0
+        return returns.tolist(), lengths.tolist(), (np.diff(seen, axis=0) == 0).all(axis=2).any()
+
+    *scores, has_frozen = played(hide_successes=False)
+    assert has_frozen
+    assert played(hide_successes=True) == (*scores, False)

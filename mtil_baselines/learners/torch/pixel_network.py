@@ -3,7 +3,7 @@
 A task's only part is its embedding.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,6 +33,7 @@ from mtil_baselines.learners.torch.sequence import Weights, as_arrays
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
+from mtil_envs.storage import prefixed, within
 
 CHUNK = 4
 _EARLINESS = 2.0  # as in `SequenceBaseline`
@@ -59,6 +60,15 @@ class PixelNetwork:
         scaling = windows.chunk_scaling(data, 1, CHUNK, no_angles, NO_PAIRS, None)
         weights, parts = initial_weights(rng, scaling, hidden), initial_parts(rng, scaling, len(tasks), ())
         return cls(scaling, initial_encoder(rng, keypoint_count), weights, parts)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        groups = {"scaling": vars(self.scaling), "encoder": self.encoder, "weights": self.weights, "parts": self.parts}
+        return {name: array for group, each in groups.items() for name, array in prefixed(f"{group}/", each).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "PixelNetwork":
+        scaling = ChunkScaling.from_arrays(within("scaling/", arrays))
+        return cls(scaling, *(within(f"{group}/", arrays) for group in ("encoder", "weights", "parts")))
 
     def with_embedding(self, row: int) -> "PixelNetwork":
         return replace(self, parts={"embedding": self.parts["embedding"][[row]]})

@@ -16,6 +16,7 @@ _MOST_STEPS, _FEWEST_STEPS = 5000, 20
 _ROUGHEST = 0.5  # mean squared change in a step over the variance within episodes, which is 2 for noise
 _CANDIDATES = 4  # inputs, for each action
 _NEAR, _NEAR_IF_QUIET, _SAME = 0.4, 0.1, 0.05  # the median gap between an action and an input, in deviations
+_LEAST_CORRELATION = 0.5  # a torque and an angle that both come to rest at 0 are near each other too
 _LEAST_LEAD = 0.3  # in steps
 _MOST_WIDENING = 4
 _VELOCITY_CORRELATION = 0.8
@@ -113,6 +114,7 @@ def _find_positions(tasks: Sequence[Task]) -> tuple[np.ndarray, np.ndarray]:
         closest = [each for each in distances[action].argsort()[:_CANDIDATES] if distances[action, each] < np.inf]
         gaps = {each: np.median(np.abs(commands - inputs[:, each])) for each in closest}
         near = [each for each in closest if gaps[each] < _NEAR * min(commands.std(), inputs[:, each].std())]
+        near = [each for each in near if correlations(commands[:, None], inputs[:, [each]]) > _LEAST_CORRELATION]
         leads = {each: _lead(commands - inputs[:, each], velocities[:, each]) for each in near}
         if followers := [each for each in near if leads[each] > _LEAST_LEAD]:
             positions[action] = followers[0]

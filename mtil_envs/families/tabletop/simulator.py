@@ -60,6 +60,7 @@ class TabletopSimulator(Simulator):
         self._last_held_at = np.zeros((size, len(BLOCKS), 3))
         self._first_came_first = np.zeros(size, bool)
         self._succeeded = np.zeros(size, bool)
+        self._plays_past_successes = False
         self._out_of_time = np.zeros(size, bool)
         self._observations = np.zeros_like(self._starts)
         self._bind()
@@ -129,7 +130,7 @@ class TabletopSimulator(Simulator):
         low, high = measures.HAND_RANGE
         self._controls[:, :3] = np.minimum(np.maximum(self._hand + measures.STRIDE * actions[:, :3], low), high)
         self._controls[:, 3:] = (1 - actions[:, 3:]) * measures.WIDEST_GAP / 4
-        [slots] = running.nonzero()
+        [slots] = (~self._out_of_time if self._plays_past_successes else running).nonzero()
         if len(slots):
             self.batch.step(slots, nstep=SUBSTEPS)
         check_stable(self.batch, self._params)
@@ -141,6 +142,9 @@ class TabletopSimulator(Simulator):
     def endings(self, out_of_time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self._out_of_time |= out_of_time
         return self._succeeded.copy(), out_of_time
+
+    def play_past_successes(self) -> None:
+        self._plays_past_successes = True
 
     def observe(self) -> np.ndarray:
         return self._observations.astype(np.float32)

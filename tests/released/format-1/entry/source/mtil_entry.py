@@ -1,0 +1,3 @@
+from copies import Copies
+
+method = Copies
