@@ -41,7 +41,7 @@ def test_optuna_tunes_a_method_and_pretrains_once_for_each_width(monkeypatch, ca
     trials = names["study"].trials
     assert len({trial.value for trial in trials}) > 1
     assert f"a quick headline of {max(trial.value for trial in trials):.2f}" in capsys.readouterr().out
-    priors = [result for result in names["cache"].results.values() if isinstance(result, tuple)]
+    priors = [result for result in names["cache"].results.values() if type(result) is tuple]  # with its provenance
     assert len(priors) == len({trial.params["width"] for trial in trials}) == 2
 
 

@@ -78,7 +78,8 @@ def test_every_script_has_a_case():
     scripts = {
         path.relative_to(ROOT).as_posix() for path in [*ROOT.glob("scripts/**/*.py"), *ROOT.glob("benchmarks/*.py")]
     }
-    assert scripts == {*CASES, "scripts/release/ship_reference.py", "scripts/studies/score_pusht.py"}
+    tested_below = ("release/ship_reference", "studies/score_pusht", "studies/drive_recordings")
+    assert scripts == {*CASES, *(f"scripts/{name}.py" for name in tested_below)}
 
 
 @pytest.mark.slow
@@ -120,6 +121,18 @@ def test_shipping_a_score_replaces_its_cell_and_keeps_the_others(run_script, mti
     assert cell.sum() == 1
     assert scores[cell].item() < 2
     pd.testing.assert_series_equal(scores[~cell], shipped["normalized_return"][~cell])
+
+
+@pytest.mark.slow
+@pytest.mark.newest_only
+def test_a_policy_is_driven_along_its_recordings(run_script, capfd):
+    Path("arm").mkdir()
+    for episode in range(6):
+        way = np.linspace([0, 50], [60, -20], 80 + episode) + episode
+        steps = pd.DataFrame(np.hstack([way[:-2], way[2:]]), columns=["obs_0", "obs_1", "action_0", "action_1"])
+        steps.to_csv(f"arm/episode_{episode}.csv", index=False)
+    assert run_script("scripts/studies/drive_recordings.py", "arm --method mtbc-tuned") == 0
+    assert "mtbc-tuned: progress 1.00" in capfd.readouterr().out
 
 
 class Ramp(gym.Env):

@@ -131,9 +131,9 @@ def test_the_folder_records_settings_and_versions_and_refuses_a_later_format(mti
     record = json.loads(path.read_bytes())
     assert {"python", "mtil", "mujoco", "numpy"} <= set(record["libraries"])
     assert (record["grids"][0]["episodes"], record["format_version"]) == (3, 3)
-    path.write_text(json.dumps(record | {"format_version": 3}))
+    path.write_text(json.dumps(record | {"format_version": 4}))
     assert mtil("report results") == 1
-    assert "has format version 3" in capsys.readouterr().err
+    assert "has format version 4" in capsys.readouterr().err
 
 
 def test_a_dry_run_counts_what_is_left_and_writes_nothing(mtil, clean, capsys):

@@ -221,10 +221,8 @@ def test_evaluate_compares_several_methods():
             evaluate(methods, name=name)
 
 
-@pytest.mark.parametrize(
-    ("name", "stored_priors"), [("nearest-tuned", "1"), pytest.param("parts-first", "0", marks=pytest.mark.slow)]
-)
-def test_a_dry_run_counts_each_task_and_writes_nothing(mtil, capsys, name, stored_priors):
+@pytest.mark.parametrize("name", ["nearest-tuned", pytest.param("parts-first", marks=pytest.mark.slow)])
+def test_a_dry_run_counts_each_task_and_writes_nothing(mtil, capsys, name):
     assert mtil(f"suite --method {name} --tasks lake --seeds 1 --dry-run") == 0
-    assert capsys.readouterr().out.splitlines()[1].split()[:5] == ["lake", "16", "32", stored_priors, "16"]
+    assert capsys.readouterr().out.splitlines()[1].split()[:5] == ["lake", "16", "32", "1", "16"]
     assert not Path("results").exists()

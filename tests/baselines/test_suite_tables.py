@@ -156,8 +156,8 @@ def test_the_worst_target_is_the_lowest_and_then_the_one_that_another_method_sol
     assert baseline.command.endswith("--method mtbc-shrunk-tuned")
     assert list(mine.leads) == ["mtbc-shrunk-tuned", "bc-tuned"]
     goals = mine.leads["bc-tuned"][TASKS.index("goals")]
-    assert goals.leads.tolist() == pytest.approx([0.4, -1.1, *[0.4] * 7, -1.7, 0.4, 0.4])
-    assert goals.dots(-1) == "M0 1h0M0 13h0"
+    assert goals.leads.tolist() == pytest.approx([0.4, -1.1, *[0.4] * 7, -1.7, *[0.4] * 8])
+    assert goals.dots(-1) == "M0 1h0M0 9h0"
 
 
 @pytest.mark.slow

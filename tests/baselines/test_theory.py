@@ -80,7 +80,7 @@ def test_the_stored_estimates_are_equation_6_and_the_others_in_plain_loops():
             kl, distance = kl - math.log(ours[action]), distance - math.log(np.sqrt(ours * theirs).sum())
         return np.array([kl, distance])
 
-    [row] = estimates(PAPER_LEARNER, {}, definition, experts, variants, 0, (network, ""), *data).values()
+    [row] = estimates(PAPER_LEARNER, {}, definition, experts, variants, 0, (network.arrays(), None), *data).values()
     ratios = 10 * (totals(0, 0) + totals(1, 1)) / (40 * 2 * np.minimum(totals(2, 0), totals(2, 1)))
     assert [row["approx_kl"], row["bhattacharyya"]] == pytest.approx(ratios, rel=1e-4)
     torques = np.array([definition.family.params(v)["max_torque"] for v in variants])

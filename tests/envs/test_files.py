@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +16,7 @@ import mtil_envs
 from mtil_envs import storage
 from mtil_envs.data import demos
 from mtil_envs.experts.manifest import SHIPPED
+from mtil_envs.sim.pixels import pixel_space_of
 
 
 @pytest.fixture
@@ -114,7 +116,10 @@ def test_a_file_past_the_limit_is_refused_before_it_is_unpacked(tmp_path, monkey
 
 
 def test_pixel_demonstrations_that_were_written_can_be_read(tmp_path, monkeypatch):
-    data = mtil_envs.demonstrations("Pendulum", 0, 50, obs_type="pixels")
+    images = np.random.default_rng(0).integers(256, size=(50, 8, 8, 3), dtype=np.uint8)
+    seen, actions = {"agent_pos": np.zeros((50, 1), np.float32), "pixels": images}, np.zeros((50, 1), np.float32)
+    spaces = pixel_space_of((1,), (8, 8, 3)), Box(-1, 1, (1,))
+    data = mtil_envs.Demonstrations(seen, actions, np.arange(50) + 1, seen, *spaces)
     monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 2**10)
     data.save(tmp_path / "data.npz")
     loaded = mtil_envs.load_demonstrations(tmp_path / "data.npz")
