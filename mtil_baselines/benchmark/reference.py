@@ -22,9 +22,9 @@ def reference_path(name: str, experiment: str) -> Path:
     return FOLDER / experiment / f"{name if suite_of(experiment) else lookup(name).folder_name}.csv"
 
 
-def read_shipped(name: str, experiment: str) -> pd.DataFrame:
-    """The scores of an id or a task, each with the versions that made it."""
-    machines = pd.read_csv(MACHINES).query("experiment == @experiment and env == @name")
+def read_shipped(name: str, experiment: str, split: str = "test") -> pd.DataFrame:
+    """The scores of an id or a task on all its targets, with the versions that made those of the split."""
+    machines = pd.read_csv(MACHINES).query("experiment == @experiment and env == @name and split == @split")
     scores = read_scores(reference_path(name, experiment))
     return without_empty_columns(scores).assign(
         versions=scores["method"].map(dict(zip(machines["method"], machines["versions"], strict=True)))
@@ -54,7 +54,7 @@ def shipped_cells(grid: Grid, experiment: str, name: str, method: object) -> dic
     scored = json.loads(METHODS.read_bytes())["methods"].get(experiment, {}).get(name)
     if scored is None or scored != configuration(method):
         return {}
-    scores = read_shipped(grid.name, experiment)
+    scores = read_shipped(grid.name, experiment, "validation" if grid.split == "validation" else "test")
     scores = scores[(scores["method"] == name) & (scores["episodes"] == grid.episodes)]
     shipped = {
         Cell(row["seed"], row["T"], row["N"], row["target"], row["M"], row.get("stride", 1)): row

@@ -33,7 +33,7 @@ def suite_scores(suite: int | str | Suite = DEFAULT_SUITE, split: str = "test") 
     for task in found.tasks:
         targets = task.targets_of(split)
         if reference_path(task.name, found.experiment).exists():
-            scores = read_shipped(task.name, found.experiment)  # it has both splits
+            scores = read_shipped(task.name, found.experiment, split)
             tables.append(scores[scores["target"].isin(targets)])
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["task", *COLUMNS])
 

@@ -12,4 +12,4 @@ SUITE_TASKS = (
     SuiteTask("rewired", "WalkerRewired", 16, 8000, 200, asks="learn what its actions do"),
     SuiteTask("sensors", "WalkerSensors", 16, 8000, 200, asks="learn what its sensors mean"),
 )
-SUITE = Suite("1", SUITE_TASKS, seeds=5, episodes=10)
+SUITE = Suite("1", SUITE_TASKS, seeds=5, episodes=10, validation_seeds=3)

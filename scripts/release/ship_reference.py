@@ -31,9 +31,14 @@ def standard_preset(experiment: str) -> Preset:
     return EXPERIMENTS.get(experiment, Experiment()).apply(PRESETS["standard"])
 
 
+def grid_of(run: dict[str, Any], env_id: str) -> dict[str, Any]:
+    [grid] = [each for each in run["grids"] if (each.get("task") or each["env_id"]) == env_id]
+    return dict(grid)
+
+
 def check(experiment: str, env_id: str, name: str, method: Method, runs: Sequence[dict[str, Any]]) -> None:
     for run in runs:
-        [its] = [each for each in run["grids"] if (each.get("task") or each["env_id"]) == env_id]
+        its = grid_of(run, env_id)
         if suite := suite_of(experiment):
             [grid] = find_suite(suite).grids([env_id], split=its["split"])
         else:
@@ -68,7 +73,8 @@ def ship(experiment: str, env_id: str, scores: pd.DataFrame, all_runs: Sequence[
             libraries = " ".join(f"{each}={run['libraries'][each]}" for each in ("mujoco", "numpy", "scipy", "numba"))
             place = {"processor": run["processor"], "numba_cpu_name": run["numba_cpu_name"], "libraries": libraries}
             place["versions"] = versions(run["libraries"]["mtil"], run["libraries"]["mujoco"])
-            machines.append({"experiment": experiment, "env": env_id, "method": name, **place})
+            split = grid_of(run, env_id)["split"]
+            machines.append({"experiment": experiment, "env": env_id, "method": name, "split": split, **place})
 
     # Folders that are read together share their columns, also those that only another id has.
     scores = without_empty_columns(scores).drop(columns="versions")  # machines.csv has the versions
@@ -79,7 +85,7 @@ def ship(experiment: str, env_id: str, scores: pd.DataFrame, all_runs: Sequence[
     write_atomically(path, scores_csv(without_empty_columns(merged).sort_values(key), float_format="%.5g"))
     write_atomically(reference.METHODS, json.dumps(described, indent=1).encode() + b"\n")
     known = pd.concat([pd.read_csv(reference.MACHINES), pd.DataFrame(machines).assign(format_version=FORMAT_VERSION)])
-    known = known.fillna("").drop_duplicates().sort_values(["experiment", "env", "method"])
+    known = known.fillna("").drop_duplicates(keep="last").sort_values(["experiment", "env", "method", "split"])
     write_atomically(reference.MACHINES, scores_csv(known))
     print(f"{env_id}, {experiment}: {len(merged):,} scores")
 

@@ -101,7 +101,7 @@ def rates(suite: str, kind: str, entries: int) -> Rates:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--entries", type=int, default=4000, help="for each row (default: %(default)s)")
+    parser.add_argument("--entries", type=int, default=1000, help="for each row (default: %(default)s)")
     entries = parser.parse_args().entries
     table = pd.DataFrame({(suite, kind): rates(suite, kind, entries)._asdict() for suite in SUITES for kind in KINDS})
     print(table.T.to_string(float_format="{:.4f}".format))

@@ -50,11 +50,12 @@ def test_all_methods_of_a_learner_saw_the_same_data(env_id):
 
 @pytest.mark.slow
 def test_every_shipped_score_has_its_machine():
-    machines = pd.read_csv(MACHINES).dropna(subset="processor")[["experiment", "env", "method"]]
-    results = [reference_results(), *(shipped_results(*SUITES.values(), split=split) for split in SPLITS)]
+    machines = pd.read_csv(MACHINES).dropna(subset="processor")[["experiment", "env", "method", "split"]]
+    results = [("test", reference_results())]
+    results += [(split, shipped_results(*SUITES.values(), split=split)) for split in SPLITS]
     shipped = {
-        (name, *row)
-        for each in results
+        (name, *row, split)
+        for split, each in results
         for name, table in each.tables.items()
         for row in table[["task" if "task" in table else "env", "method"]].values
     }
