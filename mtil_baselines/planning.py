@@ -20,7 +20,8 @@ from mtil_baselines.runner.plan import Entry, Request
 from mtil_baselines.runner.seeding import seeded
 from mtil_baselines.suites.catalog import SUITES, suite_scores
 from mtil_baselines.suites.suite import CEILING, Suite, SuiteTask, ceiling_grid
-from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.ids import ENV_IDS
+from mtil_envs.registry import lookup
 from mtil_envs.spec.family import check_count
 from mtil_envs.storage import PathLike
 

@@ -1,4 +1,4 @@
-"""Finds an id's definition, and registers the ids with Gymnasium."""
+"""Finds an id's definition, and makes its environment."""
 
 import difflib
 from collections.abc import Mapping
@@ -6,7 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from mtil_envs.families import DEFINITIONS, PAPER_DEFINITIONS
+from mtil_envs.families import DEFINITIONS
+from mtil_envs.ids import register
 from mtil_envs.sim.multitask import MultitaskEnv
 from mtil_envs.sim.pixels import wants_pixels
 from mtil_envs.sim.view import View
@@ -15,8 +16,6 @@ from mtil_envs.spec.variants import Pool, variant_pool
 from mtil_envs.user_code import import_module
 from mtil_envs.wrappers import DiscreteActions
 
-ENV_IDS = tuple(definition.id for definition in PAPER_DEFINITIONS)
-GYMNASIUM_1 = not gym.__version__.startswith("0.")
 OWN_DEFINITIONS: dict[str, Definition] = {}  # of labs' own families
 
 
@@ -91,26 +90,10 @@ def make_env(
 make_env.metadata = {"render_modes": ["rgb_array", "ansi"]}  # type: ignore[attr-defined]
 
 
-def _register(definition: Definition) -> None:
-    gym.register(
-        definition.id,
-        entry_point="mtil_envs.registry:make_env",
-        # Gymnasium 0.29 passes no keyword arguments on to a vector entry point: every variant would be nominal.
-        vector_entry_point="mtil_envs.vector:make_vec" if GYMNASIUM_1 else None,
-        max_episode_steps=definition.family.horizon,
-        kwargs={"env_id": definition.id},
-    )
-
-
-def register_ids() -> None:
-    for definition in DEFINITIONS:
-        _register(definition)
-
-
 def add(definition: Definition) -> None:
     """A lab's own id. Adding it again replaces it, as when a notebook's cell is run twice."""
     if is_shipped(definition):
         raise ValueError(f"{definition.id} is one of the benchmark's own ids: choose another name")
     OWN_DEFINITIONS[definition.id] = definition
     gym.registry.pop(definition.id, None)
-    _register(definition)
+    register(definition.id, definition.family.horizon)

@@ -8,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from mtil_envs.registry import GYMNASIUM_1, checked_pool, lookup
+from mtil_envs.ids import GYMNASIUM_1
+from mtil_envs.registry import checked_pool, lookup
 from mtil_envs.sim.batch import EnvBatch
 from mtil_envs.sim.gym_spec import PlainSpec
 from mtil_envs.sim.multitask import NOMINAL, append_params, draw_episode, space_with_params

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 MODULES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.glob("mtil_*/**/*.py")}
 # A part imports only from earlier rows. Those in one row do not import each other.
 LAYERS = [
-    "mtil_envs.storage mtil_envs.user_code mtil_envs.spec",
+    "mtil_envs.storage mtil_envs.user_code mtil_envs.ids mtil_envs.spec",
     "mtil_envs.wrappers mtil_envs.sim mtil_envs.policies",
     "mtil_envs.families",
     "mtil_envs.registry",

@@ -12,6 +12,7 @@ import pytest
 import mtil_envs
 from mtil_baselines import reference_scores
 from mtil_envs import registry
+from mtil_envs.ids import GYMNASIUM_1
 
 RELEASED = Path(__file__).parent / "released"
 SURFACES = {path.stem: json.loads(path.read_text()) for path in sorted(RELEASED.glob("surface-*.json"))}
@@ -85,7 +86,7 @@ def test_commands_and_flags_stay(release, command):
 def test_ids_keep_their_entry_points(name):
     spec = gym.spec(f"mtil/{name}-v0")
     assert spec.entry_point == "mtil_envs.registry:make_env"
-    assert spec.vector_entry_point == ("mtil_envs.vector:make_vec" if registry.GYMNASIUM_1 else None)
+    assert spec.vector_entry_point == ("mtil_envs.vector:make_vec" if GYMNASIUM_1 else None)
 
 
 def test_later_ids_change_neither_the_nine_nor_a_short_name(monkeypatch):

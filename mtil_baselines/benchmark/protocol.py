@@ -12,7 +12,8 @@ from gymnasium import spaces
 from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.demos import MAX_IMAGE_BYTES, MAX_TRANSITIONS, Unit, usual_demonstrator
 from mtil_envs.data.unsteady import UnsteadyDemonstrator
-from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.ids import ENV_IDS
+from mtil_envs.registry import lookup
 from mtil_envs.sim.pixels import image_shape
 from mtil_envs.sim.view import View
 from mtil_envs.spec.family import check_count

@@ -10,7 +10,8 @@ from gymnasium import spaces
 from mtil_baselines.benchmark.method import configuration, needs_sources
 from mtil_baselines.benchmark.protocol import EXPERIMENTS, MAIN, Cell, Grid
 from mtil_baselines.benchmark.scores import Results, read_scores, suite_of, without_empty_columns
-from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.ids import ENV_IDS
+from mtil_envs.registry import lookup
 
 FOLDER = Path(__file__).parents[1] / "assets" / "reference"
 METHODS = FOLDER / "methods.json"  # by experiment and name, the class and every setting of what was scored

@@ -10,7 +10,7 @@ from mtil_baselines.paper.main_grid import diversity_section, grid_section
 from mtil_baselines.paper.theory import theory_section
 from mtil_baselines.paper.view import EnvView
 from mtil_baselines.report.content import Section, Table
-from mtil_envs.registry import ENV_IDS
+from mtil_envs.ids import ENV_IDS
 
 
 def paper_sections(results: Results) -> list[Section]:

@@ -20,7 +20,7 @@ from mtil_baselines.report.names import OURS
 from mtil_baselines.report.targets import WorstTarget
 from mtil_baselines.suites.catalog import SUITES, shipped_results, shortfall, suite_in, unexpected_data
 from mtil_baselines.suites.suite import CEILING, Suite
-from mtil_envs.registry import ENV_IDS
+from mtil_envs.ids import ENV_IDS
 
 _LEGEND = "The best is bold, and ties with it are underlined: their paired difference has 0 in its 95% interval."
 _BY_TARGET = "Where each method fails: its worst targets, and its lead on every target."

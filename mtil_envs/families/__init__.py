@@ -1,5 +1,6 @@
 """One file or folder a family: its physics, its parameters, its ids and their experts' recipes."""
 
+import mtil_envs.sim  # noqa: F401  (it must load MuJoCo before a family does)
 from mtil_envs.families import (
     cartpole,
     cheetah,
@@ -13,12 +14,5 @@ from mtil_envs.families import (
     walker,
 )
 
-# `ENV_IDS` and "all" mean these for good. A later id joins DEFINITIONS alone.
-PAPER_DEFINITIONS = tuple(
-    definition for module in (frozen_lake, pendulum, cartpole, cheetah, walker) for definition in module.DEFINITIONS
-)
-DEFINITIONS = PAPER_DEFINITIONS + tuple(
-    definition
-    for module in (cheetah_goal, reacher_goal, rewired, sensors, tabletop)
-    for definition in module.DEFINITIONS
-)
+_MODULES = (frozen_lake, pendulum, cartpole, cheetah, walker, cheetah_goal, reacher_goal, rewired, sensors, tabletop)
+DEFINITIONS = tuple(definition for module in _MODULES for definition in module.DEFINITIONS)

@@ -6,7 +6,8 @@ import sys
 from mtil_baselines.benchmark.method import TUNED
 from mtil_baselines.cli.main import main
 from mtil_baselines.methods.catalog import PAPER_BASELINES
-from mtil_envs.registry import ENV_IDS, lookup
+from mtil_envs.ids import ENV_IDS
+from mtil_envs.registry import lookup
 
 
 def shipped_settings(name: str, unit: int) -> list[tuple[tuple[int, ...], int, tuple[int, ...]]]:

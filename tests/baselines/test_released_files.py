@@ -5,6 +5,8 @@ on the lake, and `mtil suite export` on the tabletop. The shipped experts stand 
 """
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ import pytest
 from mtil_baselines import SuiteTask, baseline, evaluate_suite, load_prior, verify_entry
 from mtil_baselines.runner.folders import read_folders
 from mtil_envs import load_demonstrations, load_policy
+from mtil_envs.ids import GYMNASIUM_1
 
 FORMAT_1 = Path(__file__).parents[1] / "released" / "format-1"
 
@@ -44,6 +47,21 @@ def test_each_kind_of_policy_of_version_1_takes_the_actions_that_it_took(name, t
         with np.load(FORMAT_1 / "actions.npz") as released:
             np.testing.assert_allclose([policy(each) for each in observations], released[name], atol=1e-5)
         assert (policy.limits, policy.rate) == (None, None)
+
+
+ON_A_ROBOT = """
+import sys, mtil_envs
+for path in sys.argv[1:]:
+    mtil_envs.load_policy(path)([1, 0, 0])
+print(sorted({"mujoco", "dm_control", "torch", "numba"} & set(sys.modules)))
+"""
+
+
+@pytest.mark.skipif(not GYMNASIUM_1, reason="Gymnasium 0.29 loads shimmy's plug-in, which imports MuJoCo")
+def test_every_kind_of_policy_runs_without_mujoco_and_torch():
+    paths = sorted(FORMAT_1.glob("*policy.npz"))
+    assert len(paths) == 4
+    assert subprocess.check_output([sys.executable, "-c", ON_A_ROBOT, *paths], text=True) == "[]\n"
 
 
 def test_a_prior_in_torch_of_version_2_gives_a_policy_with_limits():

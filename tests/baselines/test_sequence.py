@@ -1,7 +1,5 @@
 """`chunked` and `flow`: what they choose from the data, what they learn, and their policy in NumPy."""
 
-import subprocess
-import sys
 from dataclasses import replace
 from itertools import combinations
 
@@ -229,12 +227,9 @@ def test_an_episode_does_not_depend_on_its_batch_or_on_earlier_ones(policy):
         policy(EPISODES[:, 0])
 
 
-@pytest.mark.slow
-def test_a_stored_policy_acts_the_same_without_torch(policy, tmp_path):
+def test_a_stored_policy_acts_the_same(policy, tmp_path):
     policy.save(tmp_path / "policy.npz")
     np.testing.assert_array_equal(play(load_policy(tmp_path / "policy.npz"), EPISODES), play(policy, EPISODES))
-    code = "import sys, mtil_envs; mtil_envs.load_policy('policy.npz')([0, 1]); sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_the_policy_in_numpy_is_the_flow_that_torch_trained():

@@ -16,7 +16,7 @@ from gymnasium.utils.env_checker import check_env
 
 import mtil_envs
 from mtil_envs.families import DEFINITIONS
-from mtil_envs.registry import GYMNASIUM_1
+from mtil_envs.ids import GYMNASIUM_1, HORIZONS
 
 SPEC = {  # observation size, actions, horizon
     "FrozenLake": (65, spaces.Discrete(5), 200),
@@ -58,7 +58,8 @@ def trace(env, steps=60):
 
 def test_the_ids_are_those_of_the_specification():
     ids = [f"mtil/{name}-v0" for name in SPEC]
-    assert (list(mtil_envs.ENV_IDS), [each.id for each in DEFINITIONS]) == (ids[:9], ids)
+    assert (list(mtil_envs.ENV_IDS), [each.id for each in DEFINITIONS], list(HORIZONS)) == (ids[:9], ids, ids)
+    assert [gym.spec(each).max_episode_steps for each in ids] == [each.family.horizon for each in DEFINITIONS]
 
 
 @pytest.mark.slow

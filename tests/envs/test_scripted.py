@@ -6,7 +6,8 @@ import pytest
 
 import mtil_envs
 from mtil_envs import demonstrations, load_expert, register_family
-from mtil_envs.registry import GYMNASIUM_1, lookup
+from mtil_envs.ids import GYMNASIUM_1
+from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import episode_returns, random_returns
 
 pytestmark = pytest.mark.usefixtures("forget_own_families")

@@ -4,7 +4,7 @@ import pytest
 
 import mtil_envs
 from mtil_envs.families import DEFINITIONS
-from mtil_envs.registry import GYMNASIUM_1
+from mtil_envs.ids import GYMNASIUM_1
 
 IDS = [each.id for each in DEFINITIONS]
 
