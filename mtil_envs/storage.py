@@ -10,9 +10,9 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_origin
 
 import numpy as np
 
@@ -28,7 +28,10 @@ DAMAGE = (  # what zipfile and NumPy raise for a damaged file
     MemoryError,
 )
 
+PREFIXED = {"prefixed": True}  # the metadata of a field, for `to_arrays`
+
 PathLike = str | os.PathLike[str]
+_Record = TypeVar("_Record")
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -73,6 +76,45 @@ def prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
 def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The inverse of `prefixed`. Other arrays are left out."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def to_arrays(record: Any) -> dict[str, Any]:
+    """A dataclass as named arrays. A field is an array, a number, a dictionary of arrays, or such a dataclass.
+
+    A dictionary gives `field/key` for each entry, and `field`, which lists the keys. A dataclass gives its own arrays,
+    after `field/` if the field is `PREFIXED`.
+    """
+    arrays: dict[str, Any] = {}
+    for each in fields(record):
+        arrays |= field_arrays(each, getattr(record, each.name))
+    return arrays
+
+
+def field_arrays(its_field: Field[Any], value: Any) -> dict[str, Any]:
+    if is_dataclass(value):
+        return prefixed(_prefix_of(its_field), to_arrays(value))
+    if isinstance(value, Mapping):
+        return {its_field.name: np.array(list(value), str)} | prefixed(f"{its_field.name}/", value)
+    return {its_field.name: np.asarray(value)}
+
+
+def from_arrays(kind: type[_Record], arrays: Mapping[str, np.ndarray], prefix: str = "") -> _Record:
+    """The inverse of `to_arrays`, for arrays whose names start with the prefix."""
+    return kind(**{each.name: read_field(each, arrays, prefix) for each in fields(kind)})  # type: ignore[arg-type]
+
+
+def read_field(its_field: Field[Any], arrays: Mapping[str, np.ndarray], prefix: str = "") -> Any:
+    kind: Any = its_field.type
+    name = prefix + its_field.name
+    if is_dataclass(kind):
+        return from_arrays(its_field.type, arrays, prefix + _prefix_of(its_field))  # type: ignore[arg-type]
+    if get_origin(kind) in (dict, Mapping):
+        return {str(key): arrays[f"{name}/{key}"] for key in arrays[name]}
+    return kind(arrays[name]) if kind in (int, float) else arrays[name]
+
+
+def _prefix_of(its_field: Field[Any]) -> str:
+    return f"{its_field.name}/" if its_field.metadata == PREFIXED else ""
 
 
 class Arrays(dict[str, np.ndarray]):

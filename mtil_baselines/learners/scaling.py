@@ -1,7 +1,6 @@
 """Standardised inputs and actions, and the same network on raw ones."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from gymnasium import spaces
@@ -44,11 +43,6 @@ class Scaling:
     def of(cls, data: Examples) -> "Scaling":
         actions = () if data.discrete else mean_and_scale(data.actions.astype(float))
         return cls(*mean_and_scale(data.observations.astype(float)), *actions)
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Scaling":
-        """The inverse of `vars`."""
-        return cls(*(arrays[each.name] for each in fields(cls)))
 
     def raw_network(self, network: Network) -> Network:
         """Fold the scaling into a network for standardised data, so that it takes and gives raw numbers."""

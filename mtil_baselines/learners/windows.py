@@ -1,125 +1,19 @@
-"""Demonstrations as windows of observations and chunks of actions, and the choices that follow from the data."""
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from functools import cached_property
+"""What the data says about how to window, chunk and scale it."""
 
 import numpy as np
-from gymnasium import spaces
 
-from mtil_baselines.learners.fit import examples_of_tasks, pooled_examples
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.heads import with_ones
 from mtil_baselines.learners.pairs import Pairs, find_pairs
 from mtil_baselines.learners.scaling import mean_and_scale, varies
-from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkScaling, window_features
 
-_SAMPLE_NUMBERS = 2**22  # statistics are taken over as many steps as have about this many numbers
-_REPLAYED_NUMBERS = 2**22
 _PAIR_STEPS = 16_000
 _LONG_LAG, _SHORT_PLAY = 4, 2
 _LEAST_AUTOCORRELATION = 0.75
 _LEAST_SCENE_AUTOCORRELATION = 0.98
 _LEAST_EXPLAINED = 0.95
 _RIDGE = 1e-3
-
-
-@dataclass(frozen=True, eq=False)
-class Episodes:
-    """The episodes of some tasks, laid end to end.
-
-    Attributes:
-        observations: A row for each step.
-        actions: A row for each step or, if they are discrete, a number from 0.
-        ends: One past each episode's last step.
-        tasks: The number of each episode's task.
-        action_size: The numbers in an action, or in the one-hot of a discrete one.
-    """
-
-    observations: np.ndarray
-    actions: np.ndarray
-    ends: np.ndarray
-    tasks: np.ndarray
-    action_size: int
-
-    @classmethod
-    def of(cls, tasks: Sequence[Demonstrations]) -> "Episodes":
-        examples = pooled_examples(examples_of_tasks(tasks))
-        lengths = [np.diff(task.episode_ends, prepend=0) for task in tasks]
-        numbers = np.arange(len(tasks)).repeat([len(each) for each in lengths])
-        ends = np.concatenate(lengths).cumsum()
-        space = tasks[0].action_space
-        action_size = int(space.n) if isinstance(space, spaces.Discrete) else examples.actions.shape[1]
-        return cls(examples.observations, examples.actions, ends, numbers, action_size)
-
-    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
-        return {prefix + each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "Episodes":
-        observations, actions, ends, tasks, action_size = (arrays[prefix + each.name] for each in fields(cls))
-        return cls(observations, actions, ends, tasks, int(action_size))
-
-    def __len__(self) -> int:
-        return len(self.observations)
-
-    @property
-    def discrete(self) -> bool:
-        return self.actions.ndim == 1
-
-    @property
-    def classes(self) -> int:
-        """How many discrete actions there are, or 0 if actions are continuous."""
-        return self.action_size if self.discrete else 0
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        """Each episode's first step."""
-        return np.concatenate([[0], self.ends[:-1]])
-
-    def episode_of(self, rows: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.ends, rows, side="right")
-
-    def windows(self, rows: np.ndarray, history: int) -> np.ndarray:
-        """The last observations at each row, newest first. An episode's first stands in for those before it."""
-        starts = self.starts[self.episode_of(rows)]
-        return self.observations[np.maximum(rows[:, None] - np.arange(history), starts[:, None])]
-
-    def chunks(self, rows: np.ndarray, length: int) -> np.ndarray:
-        """The actions from each row on, one-hot if discrete. An episode's last stands in for those after it."""
-        lasts = self.ends[self.episode_of(rows)] - 1
-        steps = np.minimum(rows[:, None] + np.arange(length), lasts[:, None])
-        actions = self.actions[steps]
-        return (actions[..., None] == np.arange(self.action_size)).astype(float) if self.discrete else actions
-
-    def scaled(self, rows: np.ndarray, scaling: ChunkScaling) -> tuple[np.ndarray, np.ndarray]:
-        """A network's inputs at these rows, and the outputs that it should give."""
-        inputs = scaling.inputs(self.windows(rows, scaling.history))
-        return inputs, scaling.outputs(inputs, self.chunks(rows, scaling.chunk))
-
-    def rows_at(self, episodes: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-        """The row that lies at each fraction, from 0 to below 1, of its episode."""
-        starts = self.starts[episodes]
-        return starts + (fractions * (self.ends[episodes] - starts)).astype(int)
-
-    def for_replay(self, rng: np.random.Generator) -> "Episodes":
-        """Those that a prior keeps."""
-        return self.subset(_REPLAYED_NUMBERS // (self.observations[0].size + self.actions[0].size), rng)
-
-    def subset(self, most_steps: int, rng: np.random.Generator) -> "Episodes":
-        """Episodes in a random order, up to this many steps. The last one may be cut short."""
-        lengths = np.diff(self.ends, prepend=0)
-        order = rng.permutation(len(lengths))
-        order = order[: np.searchsorted(lengths[order].cumsum(), most_steps) + 1]
-        rows = np.concatenate([np.arange(self.ends[each] - lengths[each], self.ends[each]) for each in order])
-        rows = rows[:most_steps]
-        ends = np.minimum(lengths[order].cumsum(), most_steps)
-        return Episodes(self.observations[rows], self.actions[rows], ends, self.tasks[order], self.action_size)
-
-    def sample(self, numbers_per_row: int) -> np.ndarray:
-        """All rows or, if they would take much memory, a random choice of them."""
-        count = max(1000, _SAMPLE_NUMBERS // numbers_per_row)
-        return np.random.default_rng(0).permutation(len(self))[:count]
 
 
 def steps_to_play(data: Episodes, longest: int) -> int:

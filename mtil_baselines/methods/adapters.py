@@ -9,9 +9,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import target_rows
 from mtil_baselines.learners.torch import Tensor
-from mtil_baselines.learners.torch.fit import run_adam, step_tensors
-from mtil_baselines.learners.torch.sampling import target_batch
+from mtil_baselines.learners.torch.batch import standard_steps
+from mtil_baselines.learners.torch.fit import run_adam
 from mtil_baselines.learners.torch.task_network import TaskNetwork, outputs
 from mtil_baselines.methods.baseline import OnTaskNetwork
 from mtil_envs.data.demos import Demonstrations
@@ -40,13 +41,13 @@ class Adapters(OnTaskNetwork):
         """A plain network, with the maps folded into its first and last layer."""
         rng = np.random.default_rng(seed)
         prior = prior.to(self.device)
-        steps, _ = step_tensors([target], self.learner, self.device, prior.scaling)
-        means = {name: part.mean(0, keepdim=True) for name, part in prior.sources.items()}
+        steps, _ = standard_steps([target], self.learner, self.device, prior.scaling)
+        means = {name: part.mean(0, keepdim=True) for name, part in prior.parts.items()}
         maps = {name: part.clone() for name, part in means.items()}
         pulls = {"input_map": self.input_pull, "output_map": self.output_pull}
 
         def loss(_: int) -> Tensor:
-            batch = steps[target_batch(rng, len(target), 1)]
+            batch = steps[target_rows(rng, len(target), 1)]
             distance = sum(pulls[name] * (maps[name] - means[name]).square().sum() for name in maps)
             return len(target) * batch.losses(outputs(prior.shared, maps, batch.inputs)).mean() + distance
 

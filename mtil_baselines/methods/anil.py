@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.heads import solved_head
 from mtil_baselines.learners.torch import Tensor, torch
-from mtil_baselines.learners.torch.fit import as_network, initial_weights, run_adam, step_tensors, tensor
-from mtil_baselines.learners.torch.sampling import Sampler
+from mtil_baselines.learners.torch.batch import standard_steps
+from mtil_baselines.learners.torch.fit import as_network, initial_weights, run_adam, tensor
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
@@ -38,11 +39,11 @@ class ANIL(TorchBaseline):
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
         """The encoder, with W0 as its one head."""
         rng = np.random.default_rng(seed)
-        steps, scaling = step_tensors(sources, self.learner, self.device)
-        sampler = Sampler(sources, rng)
+        steps, scaling = standard_steps(sources, self.learner, self.device)
+        data = Episodes.of(sources)
         w = initial_weights(rng, sources[0], self.learner.hidden, self.device)
         ridge = tensor(self.inner_pull * np.eye(_SUPPORT_STEPS), self.device)
-        scale = _LOGIT_SCALE if steps.discrete else 1.0
+        scale = _LOGIT_SCALE if steps.classes else 1.0
 
         def features(inputs: Tensor) -> Tensor:
             hidden = (inputs @ w["w1"] + w["b1"]).tanh()
@@ -50,8 +51,8 @@ class ANIL(TorchBaseline):
 
         def loss(_: int) -> Tensor:
             tasks = rng.permutation(len(sources))[:_TASKS_AT_ONCE]
-            support = steps[sampler.segments(_SUPPORT_STEPS, tasks)]
-            query = steps[sampler.steps(self.learner.task_batch(len(tasks)), tasks, self.earliness)]
+            support = steps[data.draw_segments(rng, tasks, _SUPPORT_STEPS)]
+            query = steps[data.draw(rng, tasks, self.learner.task_batch(len(tasks)), self.earliness)]
             seen = features(support.inputs)
             initial_head = torch.cat([w["head_w"], w["head_b"][None]])
             outputs = seen @ initial_head

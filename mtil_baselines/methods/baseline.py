@@ -6,14 +6,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mtil_baselines.benchmark.method import needs_sources
 from mtil_baselines.learners.learner import PAPER_LEARNER, TORCH_LEARNER, Learner, check_amount, check_learner
-from mtil_baselines.learners.scaling import Scaling
-from mtil_baselines.learners.torch.fit import CPU, check_device, named_arrays, read_tensors
+from mtil_baselines.learners.torch.fit import CPU, check_device
 from mtil_baselines.learners.torch.task_network import TaskNetwork, train_task_network
 from mtil_baselines.learners.trainers import check_trainer
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 from mtil_envs.spec.family import check_count
+from mtil_envs.storage import from_arrays, to_arrays
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +24,7 @@ class Baseline:
     learner: Learner = field(default=PAPER_LEARNER, kw_only=True)
 
     reads_final_observations = False
+    _prior_type: ClassVar[type] = Network
 
     def __post_init__(self) -> None:
         check_learner(self.learner)
@@ -50,12 +52,11 @@ class Baseline:
 
     def prior_arrays(self, prior: Any) -> dict[str, np.ndarray]:
         """The prior as arrays that can be stored."""
-        arrays: dict[str, np.ndarray] = prior.arrays()
-        return arrays
+        return {} if prior is None else to_arrays(prior)
 
     def read_prior(self, arrays: Mapping[str, np.ndarray]) -> Any:
         """The inverse of `prior_arrays`."""
-        return Network.from_arrays(arrays)
+        return from_arrays(self._prior_type, arrays) if needs_sources(self) else None
 
     def __repr__(self) -> str:
         """This is the `settings` of a score. It ends with the device and the learner, unless they are the usual."""
@@ -130,6 +131,7 @@ class OnTaskNetwork(TorchBaseline):
     parts: str
     dynamics = 0.0
     earliness = 2.0
+    _prior_type = TaskNetwork
     _penalties: ClassVar[dict[str, float]]
 
     def __post_init__(self) -> None:
@@ -142,11 +144,3 @@ class OnTaskNetwork(TorchBaseline):
         return train_task_network(
             sources, penalties, self.dynamics, self.pretrain_updates, seed, self.learner, self.earliness, self.device
         )
-
-    def prior_arrays(self, prior: TaskNetwork) -> dict[str, np.ndarray]:
-        weights = named_arrays(prior.shared, "shared") | named_arrays(prior.sources, "parts")
-        return weights | vars(prior.scaling) | {"source_loss": np.array(prior.source_loss)}
-
-    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> TaskNetwork:
-        shared, parts = read_tensors(arrays, "shared"), read_tensors(arrays, "parts")
-        return TaskNetwork(shared, parts, Scaling.from_arrays(arrays), float(arrays["source_loss"]))

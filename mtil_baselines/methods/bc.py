@@ -1,9 +1,7 @@
 """Behavioural cloning from scratch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from mtil_baselines.learners.trainers import fit_network
 from mtil_baselines.methods.baseline import Baseline
@@ -32,10 +30,3 @@ class BCMethod(Baseline):
     def adapt(self, prior: None, target: Demonstrations, seed: int) -> Policy:
         """The policy that is fitted to the target."""
         return Policy(fit_network([target], self.updates, seed, self.trainer, self.learner), target.action_space)
-
-    def prior_arrays(self, prior: None) -> dict[str, np.ndarray]:
-        """There is nothing to store."""
-        return {}
-
-    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """There is nothing to read."""

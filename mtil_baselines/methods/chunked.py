@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from mtil_baselines.benchmark.method import shared_pretraining
-from mtil_baselines.learners.torch import Tensor, Tensors, sequence
-from mtil_baselines.learners.torch.sequence import Batch, SequencePrior, Weights
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, sequence
+from mtil_baselines.learners.torch.batch import Batch
+from mtil_baselines.learners.torch.sequence import SequencePrior
 from mtil_baselines.methods.sequence import SequenceBaseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
@@ -33,9 +34,7 @@ class Chunked(SequenceBaseline):
 
     def losses(self, weights: Tensors, batch: Batch, rng: np.random.Generator) -> Tensor:
         outputs = sequence.through(sequence.layers_named(weights, "encoder"), batch.inputs)
-        if batch.classes:
-            return sequence.cross_entropies(outputs, batch)
-        return (outputs - batch.chunks).abs().mean(-1)
+        return batch.errors(outputs).mean(-1)
 
     def policy(
         self, weights: Weights, embedding: np.ndarray, scaling: ChunkScaling, space: ActionSpace, play: int

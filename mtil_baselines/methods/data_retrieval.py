@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.torch.sequence import Finetuning, SequencePrior
-from mtil_baselines.learners.windows import Episodes
 from mtil_baselines.methods.chunked import OnChunked
 from mtil_envs.policies.chunk_policy import ChunkScaling
 

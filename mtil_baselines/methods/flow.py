@@ -18,9 +18,9 @@ import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
-from mtil_baselines.learners.torch import Tensor, Tensors, sequence, torch
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, sequence, torch
+from mtil_baselines.learners.torch.batch import Batch
 from mtil_baselines.learners.torch.fit import linear
-from mtil_baselines.learners.torch.sequence import Batch, Weights
 from mtil_baselines.methods.sequence import SequenceBaseline
 from mtil_envs.policies.chunk_policy import TIME_FEATURES, ChunkPolicy, ChunkScaling, time_features
 from mtil_envs.spec.actions import ActionSpace
@@ -66,11 +66,11 @@ class Flow(SequenceBaseline):
         first, *later = sequence.layers_named(weights, "denoiser")
         sums = context + linear(torch.cat([noisy, chunks.new_tensor(time_features(times))], -1), first)
         estimates = sequence.through(later, torch.nn.functional.silu(sums))
+        errors = batch.errors(estimates).mean(-1)
         if batch.classes:
-            return sequence.cross_entropies(estimates, batch).mean(0)
+            return errors.mean(0)
         # The error is not squared, so that small, precise motions are not drowned by the large ones.
         # The flow then takes the commonest way somewhat more often than the demonstrator did.
-        errors = (estimates - chunks).abs().mean(-1)
         return (errors / chunks.new_tensor(np.maximum(1 - times, _LEAST_DIVISOR))).mean(0)
 
     def policy(

@@ -16,9 +16,10 @@ from typing import ClassVar
 import numpy as np
 from gymnasium import spaces
 
+from mtil_baselines.learners.episodes import evenly_spaced_rows, target_rows
 from mtil_baselines.learners.torch import Tensor, torch
-from mtil_baselines.learners.torch.fit import run_adam, step_tensors
-from mtil_baselines.learners.torch.sampling import evenly_spaced_batch, target_batch
+from mtil_baselines.learners.torch.batch import standard_steps
+from mtil_baselines.learners.torch.fit import run_adam
 from mtil_baselines.learners.torch.task_distribution import TaskDistribution
 from mtil_baselines.learners.torch.task_network import TaskNetwork, dynamics_nll, outputs
 from mtil_baselines.methods.baseline import OnTaskNetwork
@@ -39,7 +40,7 @@ class Hierarchical(OnTaskNetwork):
         updates: Of the fit of the target's parts.
         parts: The names of the parts that each task has.
         dynamics: The weight in pretraining of a model of the next observation. With 0 there is none.
-        earliness: As in `Sampler.steps`. Above 1, pretraining favours an episode's early steps.
+        earliness: As in `Episodes.redrawn`. Above 1, pretraining favours an episode's early steps.
         trust: What one step of the target counts for. It is below 1 because neighbouring steps say much the same.
         room: Scales the `variance_floor` of `TaskDistribution`: how far a part may move that no source has moved.
         reach: The `max_distance` of `TaskDistribution`: how far out the target may lie, relative to the sources.
@@ -66,16 +67,16 @@ class Hierarchical(OnTaskNetwork):
         """A plain network. The sources that fit best are each fitted briefly, and then the best of those in full."""
         rng = np.random.default_rng(seed)
         prior = prior.to(self.device)
-        steps, _ = step_tensors([target], self.learner, self.device, prior.scaling)
-        action_size = steps.actions.shape[1]
-        variance_floor = self.room * (1 if steps.discrete else 2 * prior.source_loss / action_size)
-        distribution = TaskDistribution(prior.sources, variance_floor, self.reach)
+        steps, _ = standard_steps([target], self.learner, self.device, prior.scaling)
+        action_size = steps.chunks.shape[1]
+        variance_floor = self.room * (1 if steps.classes else 2 * prior.source_loss / action_size)
+        distribution = TaskDistribution(prior.parts, variance_floor, self.reach)
 
         def costs(coefficients: Tensor, residuals: Tensor, rows: np.ndarray) -> Tensor:
             """The module's formula, for each candidate."""
             parts, batch = distribution.parts(coefficients, residuals), steps[rows]
             nll = batch.losses(outputs(prior.shared, parts, batch.inputs)).mean(1)
-            if not steps.discrete:  # Gaussian errors, whose variance is the target's own plus that on the sources
+            if not steps.classes:  # Gaussian errors, whose variance is the target's own plus that on the sources
                 nll = action_size / 2 * (nll + prior.source_loss).log()
             per_step = self.trust * nll
             if self.dynamics and "input_map" in parts:
@@ -88,11 +89,11 @@ class Hierarchical(OnTaskNetwork):
         residuals = coefficients.new_zeros(len(coefficients), len(distribution.residual_deviations))
 
         def loss(_: int) -> Tensor:
-            return costs(coefficients, residuals, target_batch(rng, len(target), len(coefficients))).sum()
+            return costs(coefficients, residuals, target_rows(rng, len(target), len(coefficients))).sum()
 
         rounds = (_CANDIDATES, 1 + self.updates // 6, _STEP_SIZE / 3), (1, self.updates, _STEP_SIZE)
         for kept, updates, step_size in rounds:
-            best = costs(coefficients, residuals, evenly_spaced_batch(len(target), len(coefficients))).argsort()[:kept]
+            best = costs(coefficients, residuals, evenly_spaced_rows(len(target), len(coefficients))).argsort()[:kept]
             coefficients, residuals = coefficients[best], residuals[best]
             trained = [(coefficients, _COEFFICIENT_STEP_FACTOR), (residuals, 1.0)]
             run_adam(loss, [], updates, replace(self.learner, learning_rate=step_size), without_decay=trained)

@@ -3,17 +3,18 @@ al., 2018). The context is c = g(mean_i h(s_i, a_i)) over the target's steps, an
 (1 + scale(c)) (x W + b) + shift(c). Nothing is trained on the target.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import TORCH_LEARNER, Learner
 from mtil_baselines.learners.scaling import Scaling
-from mtil_baselines.learners.torch import Tensor, Tensors, fit, torch
-from mtil_baselines.learners.torch.fit import StepTensors, linear
-from mtil_baselines.learners.torch.sampling import Sampler
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, fit, torch
+from mtil_baselines.learners.torch.batch import Batch, standard_steps
+from mtil_baselines.learners.torch.fit import as_arrays, linear, tensors
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.policy import Policy
@@ -24,6 +25,12 @@ _CONTEXT_SIZE = 16
 _LAYERS = ("w1", "b1"), ("w2", "b2"), ("head_w", "head_b")
 
 
+@dataclass(frozen=True, eq=False)
+class ContextPrior:
+    weights: Weights
+    scaling: Scaling
+
+
 @dataclass(frozen=True, repr=False)
 class InContext(TorchBaseline):
     """`in-context`. `earliness` is as in `Hierarchical`."""
@@ -32,12 +39,14 @@ class InContext(TorchBaseline):
     pretrain_updates: int = 4000
     earliness: float = 4.0
 
-    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> tuple[Tensors, Scaling]:
+    _prior_type = ContextPrior
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> ContextPrior:
         """The policy and the set encoder, trained to act on a task after reading a segment of it."""
         rng = np.random.default_rng(seed)
-        steps, scaling = fit.step_tensors(sources, self.learner, self.device)
-        sampler = Sampler(sources, rng)
-        inputs, actions, hidden = steps.inputs.shape[1], steps.actions.shape[1], self.learner.hidden
+        steps, scaling = standard_steps(sources, self.learner, self.device)
+        data = Episodes.of(sources)
+        inputs, actions, hidden = steps.inputs.shape[1], steps.chunks.shape[1], self.learner.hidden
         widths = inputs + actions, hidden, hidden, hidden, _CONTEXT_SIZE, 4 * hidden + 2 * actions
         w = fit.initial_weights(rng, sources[0], hidden, self.device)
         for index, (width, next_width) in enumerate(pairwise(widths)):
@@ -45,8 +54,8 @@ class InContext(TorchBaseline):
 
         def loss(_: int) -> Tensor:
             tasks = rng.integers(len(sources), size=_TASKS_AT_ONCE)
-            modulations = _modulations(w, steps[sampler.segments(_SUPPORT_STEPS, tasks)])
-            query = steps[sampler.steps(self.learner.task_batch(_TASKS_AT_ONCE), tasks, self.earliness)]
+            modulations = _modulations(w, steps[data.draw_segments(rng, tasks, _SUPPORT_STEPS)])
+            query = steps[data.draw(rng, tasks, self.learner.task_batch(_TASKS_AT_ONCE), self.earliness)]
             values = query.inputs
             for (matrix, bias), (scale, shift) in zip(_LAYERS, modulations, strict=True):
                 sums = (1 + scale) * (values @ w[matrix] + w[bias]) + shift
@@ -54,29 +63,21 @@ class InContext(TorchBaseline):
             return query.losses(sums).mean()
 
         fit.run_adam(loss, w.values(), self.pretrain_updates, self.learner)
-        return fit.moved(w, fit.CPU), scaling
+        return ContextPrior(as_arrays(w), scaling)
 
-    def adapt(self, prior: tuple[Tensors, Scaling], target: Demonstrations, seed: int) -> Policy:
+    def adapt(self, prior: ContextPrior, target: Demonstrations, seed: int) -> Policy:
         """A plain network, with the scales and shifts folded into its layers."""
-        weights, scaling = prior
-        w = fit.moved(weights, self.device)
+        w, scaling = tensors(prior.weights, self.device), prior.scaling
         folded: Tensors = {}
-        modulations = _modulations(w, fit.step_tensors([target], self.learner, self.device, scaling)[0])
+        modulations = _modulations(w, standard_steps([target], self.learner, self.device, scaling)[0])
         for (matrix, bias), (scale, shift) in zip(_LAYERS, modulations, strict=True):
             folded |= {matrix: (1 + scale) * w[matrix], bias: ((1 + scale) * w[bias] + shift)[0]}
         return Policy(scaling.raw_network(fit.as_network(folded)), target.action_space)
 
-    def prior_arrays(self, prior: tuple[Tensors, Scaling]) -> dict[str, np.ndarray]:
-        weights, scaling = prior
-        return fit.named_arrays(weights, "weights") | vars(scaling)
 
-    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> tuple[Tensors, Scaling]:
-        return fit.read_tensors(arrays, "weights"), Scaling.from_arrays(arrays)
-
-
-def _modulations(w: Tensors, steps: StepTensors) -> list[tuple[Tensor, ...]]:
+def _modulations(w: Tensors, steps: Batch) -> list[tuple[Tensor, ...]]:
     """Each layer's scale and shift, for the steps that lie along the last axis but one."""
-    pairs = torch.cat([steps.inputs, steps.actions], -1)
+    pairs = torch.cat([steps.inputs, steps.chunks], -1)
     encoded = linear(linear(pairs, w["reader0"]).relu(), w["reader1"]).relu()
     context = linear(linear(encoded.mean(-2, keepdim=True), w["reader2"]).relu(), w["reader3"])
     by_layer = linear(context, w["reader4"]).split([2 * len(w[bias]) for _, bias in _LAYERS], -1)

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from mtil_baselines.learners.torch import Tensor, Tensors
+from mtil_baselines.learners.episodes import Episodes
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights
+from mtil_baselines.learners.torch.batch import Batch
 from mtil_baselines.learners.torch.fit import initial_layer
-from mtil_baselines.learners.torch.sequence import Batch, Finetuning, SequencePrior, Weights
-from mtil_baselines.learners.windows import Episodes
+from mtil_baselines.learners.torch.sequence import Finetuning, SequencePrior
 from mtil_baselines.methods.chunked import OnChunked
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace

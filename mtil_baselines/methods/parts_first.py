@@ -13,31 +13,33 @@ show that they do not. If the sources are of hardly any use, the target's inputs
 steps, the policy then fades to a constant action, and not to the sources' habits.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
-from mtil_baselines.learners.torch import Tensor, Tensors, torch
-from mtil_baselines.learners.torch.fit import run_adam, tensors
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
+from mtil_baselines.learners.torch.batch import window_batch
+from mtil_baselines.learners.torch.fit import as_arrays, run_adam, tensors
 from mtil_baselines.learners.torch.parts import (
-    ScaledEpisodes,
-    errors,
+    episode_batches,
     folded,
     initial_parts,
     initial_weights,
     mean_error,
     outputs,
 )
-from mtil_baselines.learners.torch.sequence import ChunkPrior, Weights, as_arrays
-from mtil_baselines.learners.windows import Episodes
+from mtil_baselines.learners.torch.sequence import ChunkPrior
 from mtil_baselines.methods.baseline import check_parts
 from mtil_baselines.methods.sequence import OnWindows
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy
+from mtil_envs.spec.actions import ActionSpace
 from mtil_envs.spec.seeds import stream_seed
+from mtil_envs.storage import PREFIXED
 
 _MOST_PRETRAINING, _LEAST_FINETUNING, _MOST_FINETUNING = 6000, 200, 4000
 _MEASURED_BATCHES = 16  # on which the sources' error is measured
@@ -60,21 +62,7 @@ class PartsPrior(ChunkPrior):
 
     parts: Weights
     source_error: float
-    replay: Episodes
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        parts = {f"parts/{name}": part for name, part in self.parts.items()}
-        own = {"parts": np.array(list(self.parts)), "source_error": np.array(self.source_error)}
-        return super().arrays() | parts | own | self.replay.arrays("replay/")
-
-    @staticmethod
-    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "PartsPrior":
-        return PartsPrior(
-            **vars(ChunkPrior.from_arrays(arrays)),
-            parts={str(name): arrays[f"parts/{name}"] for name in arrays["parts"]},
-            source_error=float(arrays["source_error"]),
-            replay=Episodes.from_arrays(arrays, "replay/"),
-        )
+    replay: Episodes = field(metadata=PREFIXED)
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,6 +93,7 @@ class PartsFirst(OnWindows):
     jitter: float = 1.5
 
     adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "pull", "boldness", "largest_step", "replay", "jitter")
+    _prior_type = PartsPrior
     _usual_chunk: ClassVar[int] = 4
     _longest_play: ClassVar[int] = 4
     _whitens: ClassVar[bool] = False  # a gate must act on one input
@@ -121,18 +110,18 @@ class PartsFirst(OnWindows):
         rng = np.random.default_rng(stream_seed("pretraining", seed))
         weights = tensors(initial_weights(rng, scaling, self.learner.hidden), self.device)
         parts = tensors(initial_parts(rng, scaling, len(sources), self.parts.split()), self.device)
-        episodes = ScaledEpisodes(data, scaling, sources[0].action_space, self.device)
-        batches = episodes.batches(self.learner.batch_size, self.earliness, rng)
+        space = sources[0].action_space
+        batches = episode_batches(data, self.learner.batch_size, self.earliness, rng, scaling, self.device, space)
 
         def loss(update: int) -> Tensor:
             penalty = sum(weight * _size(parts[name]) for name, weight in _SOURCE_PENALTIES.items() if name in parts)
             # Gates that closed at once would never learn what their inputs are good for.
             penalty = penalty + self.gate_cost * min(1, 3 * update / updates) * _open_gates(parts).mean()
-            error = mean_error(weights, parts, *next(batches), data.classes, rng)
+            error = mean_error(weights, parts, next(batches), rng)
             return error + penalty / np.sqrt(len(data) / len(sources))
 
         run_adam(loss, weights.values(), updates, self.learner, _with_step_factors(parts))
-        measured = [float(mean_error(weights, parts, *next(batches), data.classes)) for _ in range(_MEASURED_BATCHES)]
+        measured = [float(mean_error(weights, parts, next(batches))) for _ in range(_MEASURED_BATCHES)]
         return PartsPrior(
             scaling, as_arrays(weights), play, as_arrays(parts), float(np.mean(measured)), data.for_replay(rng)
         )
@@ -140,9 +129,10 @@ class PartsFirst(OnWindows):
     def adapt(self, prior: PartsPrior, target: Demonstrations, seed: int) -> ChunkPolicy:
         """A plain network, with the target's parts folded in. It runs in NumPy alone."""
         data = self._target_episodes(prior, target)
-        episodes = ScaledEpisodes(data, prior.scaling, target.action_space, self.device)
         updates = self.updates or int(np.clip(len(data), _LEAST_FINETUNING, _MOST_FINETUNING))
-        fit = _TargetFit(self, prior, episodes, np.random.default_rng(stream_seed("fine-tuning", seed)))
+        fit = _TargetFit(
+            self, prior, data, target.action_space, np.random.default_rng(stream_seed("fine-tuning", seed))
+        )
         fit.fit_parts(min(updates, _PART_UPDATES))
         if step_size := self.step_size(fit.error(), prior.source_error, len(data)):
             fit.fit_weights(updates, step_size)
@@ -154,17 +144,16 @@ class PartsFirst(OnWindows):
         unexplained = max(0.0, error**2 - source_error**2)
         return min(self.largest_step, self.boldness * float(np.sqrt(steps * unexplained)))
 
-    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> PartsPrior:
-        return PartsPrior.from_arrays(arrays)
-
 
 class _TargetFit:
     """`parts` has a row for each candidate: the sources that fit best and, once those are fitted, the best alone."""
 
-    def __init__(self, method: PartsFirst, prior: PartsPrior, target: ScaledEpisodes, rng: np.random.Generator) -> None:
-        self._method, self._prior, self._target, self._rng = method, prior, target, rng
-        self._step_count = len(target.data)
-        self._steps = target.steps(np.arange(self._step_count))
+    def __init__(
+        self, method: PartsFirst, prior: PartsPrior, target: Episodes, space: ActionSpace, rng: np.random.Generator
+    ) -> None:
+        self._method, self._prior, self._target, self._space, self._rng = method, prior, target, space, rng
+        self._step_count = len(target)
+        self._steps = window_batch(target, np.arange(self._step_count), prior.scaling, method.device, space)
         self._compared_rows = rng.permutation(self._step_count)[:_COMPARED_STEPS]
         self._sources = tensors(prior.parts, method.device)
         self._means = {name: part.mean(0) for name, part in self._sources.items()}
@@ -192,9 +181,9 @@ class _TargetFit:
 
     def fit_weights(self, updates: int, step_size: float) -> None:
         """The embedding is now free, since the network needs it to tell a novel target from the replayed sources."""
-        method, replay = self._method, self._prior.replay
+        method, prior = self._method, self._prior
         size = max(1, method.learner.batch_size // 2)
-        replayed = replace(self._target, data=replay).batches(size, 1.0, self._rng)
+        replayed = episode_batches(prior.replay, size, 1.0, self._rng, prior.scaling, method.device, self._space)
         jitter = method.jitter / np.sqrt(self._step_count) if self._sources_are_useless() else 0.0
         if "gates" in self.parts:  # the target may need an input that its nearest source did not
             usual_openings = self._sources["gates"].sigmoid().mean(0)
@@ -203,7 +192,7 @@ class _TargetFit:
         def loss(update: int) -> Tensor:
             rows = np.resize(self._draw(size), size) if jitter else self._draw(size)
             new = self._errors(rows, self._rng, jitter) + self._penalties(min(1, 2 * update / updates))
-            old = mean_error(self.weights, self._sources, *next(replayed), replay.classes, self._rng)
+            old = mean_error(self.weights, self._sources, next(replayed), self._rng)
             return new.sum() + method.replay * old
 
         learner = replace(method.learner, learning_rate=step_size, weight_decay=0)
@@ -213,9 +202,9 @@ class _TargetFit:
 
     def _sources_are_useless(self) -> bool:
         """Whether the parts leave much of the error of a constant action, and far more than the sources have."""
-        if self._target.data.discrete:
+        if self._target.discrete:
             return False
-        chunks = self._target.data.scaled(self._compared_rows, self._prior.scaling)[1]
+        chunks = self._target.scaled(self._compared_rows, self._prior.scaling)[1]
         constant_error = np.abs(chunks - np.median(chunks, axis=0)).mean()
         return self.error() > max(_USELESS_SHARE * constant_error, _USELESS_FACTOR * self._prior.source_error)
 
@@ -232,17 +221,17 @@ class _TargetFit:
         return self._rng.integers(self._step_count, size=size)
 
     def _errors(self, rows: np.ndarray, noise: np.random.Generator | None = None, jitter: float = 0.0) -> Tensor:
-        batch = self._steps.at(np.tile(rows, (len(self.parts["embedding"]), 1)))
+        batch = self._steps[np.tile(rows, (len(self.parts["embedding"]), 1))]
         inputs = batch.inputs
         if jitter:
             inputs = inputs + inputs.new_tensor(self._rng.normal(0, jitter, inputs.shape))
-        return errors(outputs(self.weights, self.parts, inputs, noise), batch, self._target.data.classes)
+        return batch.errors(outputs(self.weights, self.parts, inputs, noise)).mean((1, 2))
 
     def _pull(self) -> Tensor:
         """Each candidate's penalty for how far its embedding lies outside the sources'."""
         offsets = self.parts["embedding"] - self._means["embedding"]
         distances = (offsets @ self._embedding_precision * offsets).sum((1, 2))
-        action_numbers = self._step_count * self._target.data.action_size
+        action_numbers = self._step_count * self._target.action_size
         return self._method.pull * self._prior.source_error * distances / action_numbers
 
     def _penalties(self, gate_share: float = 1.0) -> Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 
 from mtil_baselines.benchmark.method import Method, check_method, check_obs_type, method_name, needs_sources
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner, check_amount
+from mtil_baselines.learners.torch import Weights
 from mtil_baselines.learners.torch.keypoints import FrozenEncoder, KeypointPolicy
 from mtil_baselines.learners.torch.pixel_network import CHUNK, PixelNetwork
-from mtil_baselines.learners.torch.sequence import Weights
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.spec.seeds import stream_seed
@@ -32,17 +32,11 @@ class PixelBaseline(TorchBaseline):
     keypoints: int = 16
 
     obs_types = ("pixels",)
+    _prior_type = PixelNetwork
 
     def counted_sources(self, sources: int) -> int:
         """A batch has one size, however many sources there are."""
         return min(sources, 1)
-
-    def prior_arrays(self, prior: Any) -> dict[str, np.ndarray]:
-        """Without sources, there is nothing to store."""
-        return prior.arrays() if prior else {}
-
-    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> Any:
-        return PixelNetwork.from_arrays(arrays) if arrays else None
 
     def _from_scratch(
         self, tasks: Sequence[Demonstrations], updates: int, seed: int, pool: bool = False

@@ -1,24 +1,19 @@
 """The base of the baselines on the sequence learner: their settings, and what is chosen from the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from mtil_baselines.learners import windows
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner, check_amount
 from mtil_baselines.learners.pairs import NO_PAIRS
-from mtil_baselines.learners.torch import Tensor, Tensors
-from mtil_baselines.learners.torch.sequence import (
-    Batch,
-    ChunkPrior,
-    Finetuning,
-    SequencePrior,
-    SequenceTrainer,
-    Weights,
-)
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights
+from mtil_baselines.learners.torch.batch import Batch
+from mtil_baselines.learners.torch.sequence import ChunkPrior, Finetuning, SequencePrior, SequenceTrainer
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
@@ -73,7 +68,7 @@ class OnWindows(TorchBaseline):
         play = self.play or min(self._longest_play, self.chunk or self._longest_play)
         return replace(self, history=self.history or 1, play=play, chunk=self.chunk or max(play, self._usual_chunk))
 
-    def _scaling_and_play(self, sources: windows.Episodes) -> tuple[ChunkScaling, int]:
+    def _scaling_and_play(self, sources: Episodes) -> tuple[ChunkScaling, int]:
         """As the settings say or, where they are None, as the data suggests."""
         play = self.play or windows.steps_to_play(sources, self._longest_play)
         smooth = play > 1
@@ -85,14 +80,14 @@ class OnWindows(TorchBaseline):
         pairs = windows.meeting_pairs(sources) if self.differences and smooth else NO_PAIRS
         return windows.chunk_scaling(sources, history, chunk, angles, pairs, variance_floor), min(play, chunk)
 
-    def _usual_pretraining(self, sources: windows.Episodes, most: int) -> int:
+    def _usual_pretraining(self, sources: Episodes, most: int) -> int:
         """Its number of updates."""
         return int(np.clip(_PRETRAINING_PASSES * len(sources) // self.learner.batch_size, _LEAST_PRETRAINING, most))
 
-    def _target_episodes(self, prior: ChunkPrior, target: Demonstrations) -> windows.Episodes:
+    def _target_episodes(self, prior: ChunkPrior, target: Demonstrations) -> Episodes:
         """A target or a `play` that does not fit the prior is a ValueError."""
         self._check_play(prior.scaling.chunk)
-        data = windows.Episodes.of([target])
+        data = Episodes.of([target])
         sizes = data.observations.shape[1], data.action_size
         expected = len(prior.scaling.angles), prior.scaling.chunk_mean.shape[1]
         if sizes != expected:
@@ -126,6 +121,7 @@ class SequenceBaseline(OnWindows, ABC):
     replay: float = 0.5
 
     adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "step_size", "replay")
+    _prior_type = SequencePrior
     _least_finetuning: ClassVar[int] = 400
 
     def __post_init__(self) -> None:
@@ -148,18 +144,18 @@ class SequenceBaseline(OnWindows, ABC):
     ) -> ChunkPolicy:
         """The policy, in NumPy, of the task with this embedding."""
 
-    def finetuning(self, prior: SequencePrior, target: windows.Episodes, rng: np.random.Generator) -> Finetuning:
+    def finetuning(self, prior: SequencePrior, target: Episodes, rng: np.random.Generator) -> Finetuning:
         """What to train on the target. The default is every weight, beside all the steps that the prior keeps."""
         return Finetuning(prior.weights)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> SequencePrior:
         """One network for all sources, and an embedding of each."""
-        data = windows.Episodes.of(sources)
+        data = Episodes.of(sources)
         scaling, play = self._scaling_and_play(data)
         most = _MOST_PRETRAINING if play > 1 else _MOST_PRETRAINING_IF_ROUGH
         updates = self.pretrain_updates or self._usual_pretraining(data, most)
         rng = np.random.default_rng(stream_seed("pretraining", seed))
-        trainer = SequenceTrainer(self, scaling, data.classes, rng, self.device)
+        trainer = SequenceTrainer(self, scaling, rng, self.device)
         weights, embeddings = trainer.pretrain(data, updates, self.learner, self.earliness)
         return SequencePrior(scaling, weights, play, embeddings, data.for_replay(rng))
 
@@ -171,9 +167,6 @@ class SequenceBaseline(OnWindows, ABC):
         learner = replace(self.learner, learning_rate=self.step_size, weight_decay=0)
         rng = np.random.default_rng(stream_seed("fine-tuning", seed))
         plan = self.finetuning(prior, data, rng)
-        trainer = SequenceTrainer(self, prior.scaling, data.classes, rng, self.device)
+        trainer = SequenceTrainer(self, prior.scaling, rng, self.device)
         weights, embedding = trainer.finetune(prior, plan, data, updates, learner, self.replay)
         return self.policy(weights, embedding, prior.scaling, target.action_space, self.play or prior.play)
-
-    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> SequencePrior:
-        return SequencePrior.from_arrays(arrays)

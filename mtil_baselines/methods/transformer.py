@@ -13,18 +13,18 @@ alone attends: each step of the context is encoded once, by itself. The network 
 REGENT orders its context, and it sees no rewards. Distances are root mean squares in the whitened inputs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
-from mtil_baselines.learners.torch import Tensor, Tensors, sequence, torch
-from mtil_baselines.learners.torch.fit import run_adam, tensor, tensors
-from mtil_baselines.learners.torch.sampling import Sampler
-from mtil_baselines.learners.torch.sequence import ChunkPrior, Weights, layers_named, through
-from mtil_baselines.learners.windows import Episodes
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, sequence, torch
+from mtil_baselines.learners.torch.batch import window_batch
+from mtil_baselines.learners.torch.fit import as_arrays, run_adam, tensors
+from mtil_baselines.learners.torch.sequence import ChunkPrior, layers_named, through
 from mtil_baselines.methods.sequence import OnWindows
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.attention_policy import BLOCKS, HEADS, AttentionPolicy
@@ -51,6 +51,7 @@ class Transformer(OnWindows):
     decay: float = 5.0
     earliness: float = 2.0
 
+    _prior_type = ChunkPrior
     _usual_chunk: ClassVar[int] = 8
     _longest_play: ClassVar[int] = 8
 
@@ -64,28 +65,23 @@ class Transformer(OnWindows):
         data = Episodes.of(sources)
         scaling, play = self._scaling_and_play(data)
         rng = np.random.default_rng(stream_seed("pretraining", seed))
-        sampler = Sampler(sources, rng)
         initial = self._initial_weights(rng, len(scaling.whitening), scaling.chunk_mean.size)
         weights = tensors(initial, self.device)
         queries = max(1, self.learner.batch_size // _TASKS_AT_ONCE)
 
-        def steps(rows: np.ndarray) -> list[Tensor]:
-            tables = data.scaled(rows.ravel(), scaling)
-            return [tensor(table, self.device).unflatten(0, rows.shape) for table in tables]
-
         def loss(_: int) -> Tensor:
             tasks = rng.integers(len(sources), size=_TASKS_AT_ONCE)
             short, long = np.split(tasks, 2)
-            context = np.vstack([sampler.segments(_CONTEXT_STEPS, short), sampler.steps(_CONTEXT_STEPS, long)])
-            context_inputs, context_chunks = steps(context)
-            inputs, chunks = steps(sampler.steps(queries, tasks, self.earliness))
-            predicted = self.predict(weights, context_inputs, context_chunks, inputs, data.classes)
+            rows = np.vstack([data.draw_segments(rng, short, _CONTEXT_STEPS), data.draw(rng, long, _CONTEXT_STEPS)])
+            context = window_batch(data, rows, scaling, self.device)
+            batch = window_batch(data, data.draw(rng, tasks, queries, self.earliness), scaling, self.device)
+            predicted = self.predict(weights, context.inputs, context.chunks, batch.inputs, data.classes)
             if data.discrete:
-                return -(chunks * (predicted + _LEAST_PROBABILITY).log()).sum(-1).mean() / scaling.chunk
-            return (predicted - chunks).abs().mean()
+                return -(batch.chunks * (predicted + _LEAST_PROBABILITY).log()).sum(-1).mean() / scaling.chunk
+            return batch.errors(predicted).mean()
 
         run_adam(loss, weights.values(), self.pretrain_updates, self.learner)
-        return ChunkPrior(scaling, sequence.as_arrays(weights), play)
+        return ChunkPrior(scaling, as_arrays(weights), play)
 
     def adapt(self, prior: ChunkPrior, target: Demonstrations, seed: int) -> AttentionPolicy:
         """The prior's network, with the target's steps as its context. It runs in NumPy alone."""
@@ -93,9 +89,6 @@ class Transformer(OnWindows):
         inputs, chunks = (table.astype(np.float32) for table in data.scaled(np.arange(len(data)), prior.scaling))
         acting = prior.scaling, target.action_space, self.play or prior.play
         return AttentionPolicy(*acting, prior.weights, inputs, chunks, self.neighbours, self.decay)
-
-    def read_prior(self, arrays: Mapping[str, np.ndarray]) -> ChunkPrior:
-        return ChunkPrior.from_arrays(arrays)
 
     def predict(
         self, weights: Tensors, context_inputs: Tensor, context_chunks: Tensor, inputs: Tensor, classes: int

@@ -31,7 +31,7 @@ from mtil_baselines.paper import diversity
 from mtil_envs.policies.transforms import Directions
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.family import check_count
-from mtil_envs.storage import Arrays, NpzFormat, PathLike, write_atomically
+from mtil_envs.storage import Arrays, NpzFormat, PathLike, from_arrays, prefixed, to_arrays, write_atomically
 
 
 def _migrate_from_version_1(arrays: Arrays) -> None:
@@ -197,7 +197,7 @@ class Prior:
             **action_space_arrays(self.action_space),
             **({"rate": self.rate} if self.rate else {}),
             **(self.extent.arrays() if self.extent else {}),
-            **(self.directions.arrays() if self.directions else {}),
+            **(prefixed("directions/", to_arrays(self.directions)) if self.directions else {}),
         }
         prefix = _prefix(is_own=self.own_method is not None)
         learnt = {prefix + name: array for name, array in method.prior_arrays(self.network).items()}
@@ -359,7 +359,7 @@ def load_prior(path: PathLike, method: str | Method | None = None) -> Prior:
         own_method=None if method is None else find_method(method)[1],
         rate=float(arrays["rate"]) if "rate" in arrays else None,
         extent=Extent.from_arrays(arrays) if "extent/inputs" in arrays else None,
-        directions=Directions.from_arrays(arrays) if "directions/joints" in arrays else None,
+        directions=from_arrays(Directions, arrays, "directions/") if "directions/joints" in arrays else None,
     )
     reader: Any = prior._method()
     return replace(prior, network=reader.read_prior(arrays.within(_prefix(is_own))))

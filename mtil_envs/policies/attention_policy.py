@@ -3,16 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from mtil_envs.policies.chunk_policy import ChunkScaling, PlanningPolicy, layers_named, through
-from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import Arrays
+from mtil_envs.policies.chunk_policy import PlanningPolicy, layers_named, through
 
 BLOCKS, HEADS = 2, 4
 
@@ -69,26 +66,6 @@ class AttentionPolicy(PlanningPolicy):
     def _keys_and_values(self) -> list[np.ndarray]:
         encoded = through(self._layers["context"], np.hstack([self.context_inputs, self.context_chunks]))
         return np.hsplit(encoded, 2)
-
-    def arrays(self) -> dict[str, Any]:
-        own = {
-            name: getattr(self, name) for name in ("play", "context_inputs", "context_chunks", "neighbours", "decay")
-        }
-        weights = {f"weights/{name}": layer for name, layer in self.weights.items()}
-        return own | {"weights": list(self.weights)} | weights | vars(self.scaling)
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, action_space: ActionSpace) -> Self:
-        return cls(
-            scaling=ChunkScaling.from_arrays(arrays),
-            action_space=action_space,
-            play=int(arrays["play"]),
-            weights={str(name): arrays[f"weights/{name}"] for name in arrays["weights"]},
-            context_inputs=arrays["context_inputs"],
-            context_chunks=arrays["context_chunks"],
-            neighbours=int(arrays["neighbours"]),
-            decay=float(arrays["decay"]),
-        )
 
 
 def _by_head(values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,7 +15,17 @@ from mtil_envs.policies.limits import Limits
 from mtil_envs.policies.transforms import Angles, Directions, Rescaling, Smoothing, Transform
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Act
-from mtil_envs.storage import Arrays, NpzFormat, PathLike, prefixed, write_atomically
+from mtil_envs.storage import (
+    Arrays,
+    NpzFormat,
+    PathLike,
+    field_arrays,
+    from_arrays,
+    prefixed,
+    read_field,
+    to_arrays,
+    write_atomically,
+)
 
 Observations = ArrayLike | Mapping[str, Any]
 
@@ -67,14 +77,23 @@ class BasePolicy(ABC):
     def act(self, observations: np.ndarray) -> np.ndarray:
         """The model's actions for a float32 row of each episode, with no transform or limit."""
 
-    @abstractmethod
     def arrays(self) -> dict[str, Any]:
         """What its file holds of the model."""
+        arrays: dict[str, Any] = {}
+        for each in self._model_fields():
+            arrays |= field_arrays(each, getattr(self, each.name))
+        return arrays
 
     @classmethod
-    @abstractmethod
     def from_arrays(cls, arrays: Arrays, action_space: ActionSpace) -> Self:
         """The inverse of `arrays`."""
+        model = {each.name: read_field(each, arrays) for each in cls._model_fields()}
+        model["action_space"] = action_space
+        return cls(**model)
+
+    @classmethod
+    def _model_fields(cls) -> list[Field[Any]]:
+        return [each for each in fields(cls) if each.init and not each.kw_only and each.name != "action_space"]
 
     @property
     def observation_size(self) -> int:
@@ -219,7 +238,7 @@ def policy_arrays(policy: Any) -> dict[str, Any]:
     arrays |= {"model": policy.MODEL, "transforms": np.array([each.NAME for each in policy.transforms], str)}
     arrays |= {each: getattr(policy, each) for each in (*_NAME_FIELDS, "rate") if getattr(policy, each)}
     for transform in policy.transforms:
-        arrays |= transform.arrays()
+        arrays |= prefixed(f"{transform.NAME}/", to_arrays(transform))
     return arrays
 
 
@@ -227,7 +246,7 @@ def read_policy_as(kind: Any, arrays: Arrays) -> Any:
     """The inverse of `policy_arrays`, for this subclass of `BasePolicy`."""
     if unknown := set(arrays["transforms"].tolist()) - _TRANSFORMS.keys():
         raise ValueError(f"{arrays.path} has the transform {min(unknown)!r}, which this mtil lacks: upgrade mtil")
-    transforms = tuple(_TRANSFORMS[name].from_arrays(arrays) for name in arrays["transforms"].tolist())
+    transforms = tuple(from_arrays(_TRANSFORMS[name], arrays, f"{name}/") for name in arrays["transforms"].tolist())
     model = arrays.within(_model_prefix(transforms))
     policy = kind.from_arrays(model, read_action_space(model))
     names = {each: tuple(arrays[each].tolist()) for each in _NAME_FIELDS if each in arrays}

@@ -7,7 +7,7 @@ is its bias.
 import zlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -17,7 +17,7 @@ from scipy.special import expit, softmax
 
 from mtil_envs.policies.base_policy import BasePolicy, Observations
 from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import Arrays
+from mtil_envs.storage import Arrays, from_arrays, to_arrays
 
 TIME_FEATURES = 4
 _Layer = TypeVar("_Layer")
@@ -87,11 +87,6 @@ class ChunkScaling:
         """The inverse of `outputs`."""
         flat = outputs * self.chunk_scale.ravel() + self.chunk_mean.ravel() + inputs @ self.chunk_slopes
         return flat.reshape(*flat.shape[:-1], *self.chunk_mean.shape)
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """The inverse of `vars`."""
-        return cls(*(arrays[each.name] for each in fields(cls)))
 
 
 @dataclass
@@ -217,7 +212,7 @@ class ChunkPolicy(PlanningPolicy):
         arrays: dict[str, Any] = {"play": self.play, "flow_steps": self.flow_steps, "temperature": self.temperature}
         for name, layers in (("encoder", self.encoder), ("denoiser", self.denoiser)):
             arrays |= {f"{name}_layers": len(layers)} | {f"{name}{index}": each for index, each in enumerate(layers)}
-        return arrays | vars(self.scaling)
+        return arrays | to_arrays(self.scaling)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, action_space: ActionSpace) -> Self:
@@ -225,7 +220,7 @@ class ChunkPolicy(PlanningPolicy):
             return [arrays[f"{name}{index}"] for index in range(arrays[f"{name}_layers"])]
 
         flow = layers("denoiser"), int(arrays["flow_steps"]), float(arrays["temperature"])
-        return cls(ChunkScaling.from_arrays(arrays), action_space, int(arrays["play"]), layers("encoder"), *flow)
+        return cls(from_arrays(ChunkScaling, arrays), action_space, int(arrays["play"]), layers("encoder"), *flow)
 
 
 def layers_named(weights: Mapping[str, _Layer], name: str) -> list[_Layer]:

@@ -1,7 +1,6 @@
 """A policy that looks its observations up among the steps that it was shown."""
 
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -11,7 +10,6 @@ from scipy.special import softmax
 from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.network import Network
 from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import Arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +47,3 @@ class RetrievalPolicy(BasePolicy):
         if isinstance(self.action_space, spaces.Discrete):
             return mean.argmax(axis=1) + self.action_space.start
         return np.clip(mean, self.action_space.low, self.action_space.high).astype(self.action_space.dtype)
-
-    def arrays(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("metric", "keys", "values", "neighbours", "width")}
-        return own | self.network.arrays()
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, action_space: ActionSpace) -> Self:
-        tables = arrays["metric"], arrays["keys"], arrays["values"]
-        return cls(
-            Network.from_arrays(arrays), *tables, int(arrays["neighbours"]), float(arrays["width"]), action_space
-        )

@@ -1,9 +1,8 @@
 """The transforms around a policy's model. Each may change the observations on their way in, and the actions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,13 +31,6 @@ class Transform(ABC):
 
         It updates `memory` in place. That has a row for each episode, which is NaN at the episode's first step.
         """
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {f"{self.NAME}/{each.name}": getattr(self, each.name) for each in fields(self)}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(*(arrays[f"{cls.NAME}/{each.name}"] for each in fields(cls)))
 
 
 def wrapped(values: np.ndarray, turns: np.ndarray, lows: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ from gymnasium import spaces
 from scipy import stats
 
 from mtil_baselines import baseline
-from mtil_baselines.learners.torch.fit import step_tensors, tensor
-from mtil_baselines.learners.torch.sampling import Sampler
+from mtil_baselines.learners.episodes import Episodes
+from mtil_baselines.learners.torch.batch import standard_steps
+from mtil_baselines.learners.torch.fit import tensor
 from mtil_baselines.learners.torch.task_distribution import TaskDistribution
 from mtil_baselines.learners.torch.task_network import dynamics_nll, outputs, train_task_network
 from mtil_envs import Demonstrations
@@ -82,9 +83,10 @@ def test_in_context_reads_a_goal_from_the_demonstrations():
         return lambda x: x[:, :2] + goal
 
     method = small("in-context")
-    weights, units = method.pretrain([task(family(goal)) for goal in np.linspace(-2, 2, 9)], 0)
-    assert unexplained(method, (weights, units), family(1.2), 20) < 0.15
-    assert unexplained(method, (weights | {"reader0": 0 * weights["reader0"]}, units), family(1.2), 20) > 1
+    prior = method.pretrain([task(family(goal)) for goal in np.linspace(-2, 2, 9)], 0)
+    unread = replace(prior, weights=prior.weights | {"reader0": 0 * prior.weights["reader0"]})
+    assert unexplained(method, prior, family(1.2), 20) < 0.15
+    assert unexplained(method, unread, family(1.2), 20) > 1
 
 
 def test_hierarchical_moves_as_the_sources_differ():
@@ -93,7 +95,7 @@ def test_hierarchical_moves_as_the_sources_differ():
 
     method = small("hierarchical")
     prior = method.pretrain([task(family(angle)) for angle in np.linspace(-1.5, 1.5, 6)], 0)
-    alike = replace(prior, sources={name: part.mean(0, keepdim=True) for name, part in prior.sources.items()})
+    alike = replace(prior, parts={name: part.mean(0, keepdims=True) for name, part in prior.parts.items()})
     assert unexplained(method, prior, family(1.1), 3) < 0.1
     assert unexplained(method, alike, family(1.1), 3) > 0.3
 
@@ -139,10 +141,10 @@ def trained():
     """With every part far from zero, and in other units than the standard ones."""
     source = task(lambda x: 3 * x[:, :2] + 1)
     names, learner = ("embedding", "input_map", "output_map", "head"), small("hierarchical").learner
-    network = train_task_network([source], dict.fromkeys(names, 0.0), 1.0, 2, 0, learner, 1, "cpu")
+    network = train_task_network([source], dict.fromkeys(names, 0.0), 1.0, 2, 0, learner, 1, "cpu").to("cpu")
     rng = np.random.default_rng(0)
-    parts = {name: tensor(rng.normal(0, 0.2, part.shape), "cpu") for name, part in network.sources.items()}
-    return source, network, parts, step_tensors([source], learner, "cpu")[0][np.arange(300)[None]]
+    parts = {name: tensor(rng.normal(0, 0.2, part.shape), "cpu") for name, part in network.parts.items()}
+    return source, network, parts, standard_steps([source], learner, "cpu")[0][np.arange(300)[None]]
 
 
 def test_the_folded_network_is_the_one_that_was_trained(trained):
@@ -178,11 +180,11 @@ def test_samples_stay_in_their_task_and_episode_and_can_come_early():
         )
         for steps in (200, 400)
     ]
-    sampler = Sampler(data, np.random.default_rng(0))
-    first, second = sampler.steps(4000, earliness=3)
+    table, rng = Episodes.of(data), np.random.default_rng(0)
+    first, second = table.draw(rng, np.arange(2), 4000, earliness=3)
     assert first.max() < 200 <= second.min()
     assert np.median(first % 100) == pytest.approx(100 / 8, abs=2)
-    episodes = np.searchsorted([100, 200, 300], sampler.segments(16, np.arange(400) % 2), side="right")
+    episodes = np.searchsorted([100, 200, 300], table.draw_segments(rng, np.arange(400) % 2, 16), side="right")
     assert (episodes == episodes[:, :1]).all()
     assert (episodes[:, 0] // 2 == np.arange(400) % 2).all()
 
@@ -206,11 +208,11 @@ sys.exit(main(["suite", "--tasks", "lake", "--method", "anil"]))
 def test_an_output_map_does_not_grow_with_the_square_of_the_discrete_actions(actions, rows):
     source = task(lambda x: (x[:, 0] > 0).astype(int), space=spaces.Discrete(actions))
     method = small("adapters", 1)
-    prior = method.pretrain([source], 0)
-    assert prior.sources["output_map"].shape == (1, rows, actions)
+    prior = method.pretrain([source], 0).to("cpu")
+    assert prior.parts["output_map"].shape == (1, rows, actions)
 
     parts = {"output_map": tensor(np.random.default_rng(0).normal(0, 0.2, (1, rows, actions)), "cpu")}
-    inputs = step_tensors([source], method.learner, "cpu")[0].inputs[None]
+    inputs = standard_steps([source], method.learner, "cpu")[0].inputs[None]
     expected = outputs(prior.shared, parts, inputs)[0]
     np.testing.assert_allclose(prior.network(parts).outputs(source.observations), expected, atol=1e-4)
 

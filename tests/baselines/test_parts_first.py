@@ -7,10 +7,12 @@ import pytest
 from gymnasium import spaces
 
 from mtil_baselines import baseline
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.pairs import NO_PAIRS
 from mtil_baselines.learners.torch import parts, torch
+from mtil_baselines.learners.torch.batch import window_batch
 from mtil_baselines.learners.torch.fit import tensors
-from mtil_baselines.learners.windows import Episodes, chunk_scaling
+from mtil_baselines.learners.windows import chunk_scaling
 from mtil_envs import Demonstrations, demonstrations
 from mtil_envs.policies.chunk_policy import through
 
@@ -133,8 +135,8 @@ def test_the_folded_layers_are_the_network_with_its_parts(names):
 def test_an_output_past_the_limit_on_which_the_action_lies_is_no_error():
     data = Episodes.of([task(lambda x: 0 * x + [1.0, 0.5], 4)])
     scaling = chunk_scaling(data, 1, 1, np.zeros(2, bool), NO_PAIRS, None)
-    steps = parts.ScaledEpisodes(data, scaling, spaces.Box(-1, 1, (2,)), "cpu").steps(np.arange(4)[None])
-    too_high, too_low = (float(parts.errors(torch.full((1, 4, 2), value), steps, 0)) for value in (1.0, -1.0))
+    batch = window_batch(data, np.arange(4)[None], scaling, "cpu", spaces.Box(-1, 1, (2,)))
+    too_high, too_low = (float(batch.errors(torch.full((1, 4, 2), value)).mean()) for value in (1.0, -1.0))
     assert (too_high, too_low) == (0.5, 1.0)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from gymnasium import spaces
 
 from mtil_baselines import baseline
 from mtil_baselines.learners import windows
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.pairs import NO_PAIRS
 from mtil_baselines.learners.torch import sequence, torch
 from mtil_baselines.learners.torch.fit import linear
@@ -58,7 +60,7 @@ def reaching(goal, episodes):
 
 def test_windows_and_chunks_stay_in_their_episode():
     steps = np.arange(6.0).reshape(2, 3, 1)
-    data = windows.Episodes.of([task(steps, 10 * steps), task(steps[:1, :1] + 6, steps[:1, :1] + 60)])
+    data = Episodes.of([task(steps, 10 * steps), task(steps[:1, :1] + 6, steps[:1, :1] + 60)])
     rows = np.arange(7)
     assert data.windows(rows, 2)[..., 0].tolist() == [[0, 0], [1, 0], [2, 1], [3, 3], [4, 3], [5, 4], [6, 6]]
     assert data.chunks(rows, 2)[:, 1, 0].tolist() == [10, 20, 20, 40, 50, 50, 60]
@@ -67,7 +69,7 @@ def test_windows_and_chunks_stay_in_their_episode():
 
 def test_a_subset_keeps_whole_episodes_with_their_tasks_until_its_limit():
     steps = np.arange(12.0).reshape(2, 2, 3, 1)
-    subset = windows.Episodes.of([task(each, -each) for each in steps]).subset(8, np.random.default_rng(0))
+    subset = Episodes.of([task(each, -each) for each in steps]).subset(8, np.random.default_rng(0))
     assert subset.ends.tolist() == [3, 6, 8]
     firsts = subset.observations[[0, 3, 6], 0]
     assert len(set(firsts)) == 3
@@ -91,13 +93,13 @@ def test_in_a_slow_scene_smoother_actions_are_played_for_longer(period, resting_
 
 def test_tasks_whose_mean_actions_differ_do_not_make_a_fast_scene_look_smooth():
     sources = [replace(waves(10), actions=waves(10).actions + offset) for offset in (-5, 5)]
-    assert windows.steps_to_play(windows.Episodes.of(sources), 8) == 1
+    assert windows.steps_to_play(Episodes.of(sources), 8) == 1
 
 
 def test_the_pairs_on_the_tabletop_are_the_same_coordinate_of_the_hand_and_the_blocks():
     lift_of_block = {lookup("Tabletop").family.params(variant)["block"]: variant for variant in range(1, 200, 14)}
     lifts = [demonstrations("Tabletop", variant, episodes=16) for variant in lift_of_block.values()]
-    pairs = windows.meeting_pairs(windows.Episodes.of(lifts))
+    pairs = windows.meeting_pairs(Episodes.of(lifts))
     hand_and_blocks = (0, 4, 7, 10)
     expected = {
         (first + axis, second + axis) for first, second in combinations(hand_and_blocks, 2) for axis in range(3)
@@ -108,7 +110,7 @@ def test_the_pairs_on_the_tabletop_are_the_same_coordinate_of_the_hand_and_the_b
 def test_columns_with_one_range_are_no_pair_unless_they_meet():
     first, second, third = np.random.default_rng(0).uniform(size=(3, 20, 100, 1))
     third[:, 50:] = first[:, 50:]
-    data = windows.Episodes.of([task(np.concatenate([first, second, third], -1), first)])
+    data = Episodes.of([task(np.concatenate([first, second, third], -1), first)])
     pairs = windows.meeting_pairs(data)
     assert pairs.columns.tolist() == [[0, 2]]
     np.testing.assert_allclose(pairs.units, 0.3 * np.sqrt(2 / 12), rtol=0.05)
@@ -118,8 +120,10 @@ def test_columns_with_one_range_are_no_pair_unless_they_meet():
 
 def test_a_fraction_of_an_episode_is_a_row_of_that_episode():
     steps = np.zeros((2, 10, 1))
-    data = windows.Episodes.of([task(steps, steps)])
-    assert data.rows_at(np.array([0, 0, 1, 1]), np.array([0, 0.99, 0, 0.25])).tolist() == [0, 9, 10, 12]
+    data = Episodes.of([task(steps, steps)])
+    rng = SimpleNamespace(random=lambda shape: np.array([0, 0.99, 0, 0.5]))
+    assert data.redrawn(np.array([3, 0, 19, 10]), rng).tolist() == [0, 9, 10, 15]
+    assert data.redrawn(np.array([3, 0, 19, 10]), rng, earliness=2).tolist() == [0, 9, 10, 12]
 
 
 def test_an_earlier_observation_is_added_only_if_the_present_one_does_not_show_the_motion():
@@ -148,7 +152,7 @@ def test_a_bad_setting_is_named(change):
 def test_only_a_column_that_wraps_around_is_an_angle():
     time = np.linspace(0, 1, 200).reshape(2, 100, 1)
     columns = [20 * time % (2 * np.pi), 20 * time % (2 * np.pi) - np.pi, 6.2 * time, 20 * time, 6.2 * (time > 0.5)]
-    data = windows.Episodes.of([task(np.concatenate(columns, -1), time)])
+    data = Episodes.of([task(np.concatenate(columns, -1), time)])
     assert windows.wrapping_angles(data).tolist() == [True, True, False, False, False]
 
 
@@ -157,7 +161,7 @@ def test_scaling_whitens_the_inputs_and_takes_the_present_position_out_of_a_comm
     hand = rng.normal(500, 100, (50, 40, 1))
     observations = np.concatenate([hand, hand + rng.normal(0, 20, hand.shape), 1e-17 * rng.normal(size=hand.shape)], -1)
     actions = np.concatenate([hand + rng.normal(0, 3, hand.shape), rng.normal(0, 7, hand.shape)], -1)
-    data, rows = windows.Episodes.of([task(observations, actions)]), np.arange(2000)
+    data, rows = Episodes.of([task(observations, actions)]), np.arange(2000)
     scaling = windows.chunk_scaling(data, 1, 1, np.zeros(3, bool), NO_PAIRS, 1e-6)
     inputs = scaling.inputs(data.windows(rows, 1))
     np.testing.assert_allclose(np.cov(inputs.T), np.diag([1, 1, 0]), atol=0.01)

@@ -7,6 +7,8 @@ scores need no torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mtil_baselines import extras
 
 
@@ -26,3 +28,4 @@ else:
     torch, Tensor = _LazyTorch(), Any
 
 Tensors = dict[str, Tensor]
+Weights = dict[str, np.ndarray]

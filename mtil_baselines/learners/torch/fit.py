@@ -1,19 +1,16 @@
-"""What the baselines in torch share: their data as tensors, the loss, and Adam's loop.
+"""What the baselines in torch share: their weights as tensors, and Adam's loop.
 
 Every random number comes from NumPy, so that a seed gives the same draws on any device.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtil_baselines.learners.fit import examples_of_tasks, initial_network, pooled_examples, saturation_bounds
-from mtil_baselines.learners.heads import regression_targets
+from mtil_baselines.learners.fit import initial_network
 from mtil_baselines.learners.learner import Learner
-from mtil_baselines.learners.scaling import Scaling
-from mtil_baselines.learners.torch import Tensor, Tensors, torch
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 
@@ -43,66 +40,8 @@ def tensors(arrays: Mapping[str, np.ndarray], device: str) -> Tensors:
     return {name: tensor(array, device) for name, array in arrays.items()}
 
 
-def moved(tensors: Tensors, device: str) -> Tensors:
-    return {name: each.to(device) for name, each in tensors.items()}
-
-
-@dataclass(frozen=True, eq=False)
-class StepTensors:
-    """The standardised steps of some tasks, laid end to end. Index it with row numbers of any shape."""
-
-    inputs: Tensor
-    input_changes: Tensor  # from each step to the next
-    actions: Tensor  # discrete ones are one-hot
-    correct_range: Tensor | None = None  # for a continuous action: the lowest correct outputs, then the highest
-
-    def __getitem__(self, rows: np.ndarray) -> "StepTensors":
-        index = torch.as_tensor(rows.ravel(), device=self.inputs.device)
-        tables = [table for table in vars(self).values() if table is not None]
-        return StepTensors(*(table.index_select(0, index).view(*rows.shape, -1) for table in tables))
-
-    @property
-    def discrete(self) -> bool:
-        return self.correct_range is None
-
-    def nearest_correct(self, outputs: Tensor) -> Tensor:
-        """The correct outputs that are nearest to these. They differ from the actions only past a bound."""
-        if self.correct_range is None:
-            return self.actions
-        return outputs.detach().clamp(*self.correct_range.chunk(2, -1))
-
-    def losses(self, outputs: Tensor) -> Tensor:
-        """Each step's cross-entropy, or its mean squared error."""
-        if self.discrete:
-            return -(outputs.log_softmax(-1) * self.actions).sum(-1)
-        return (outputs - self.nearest_correct(outputs)).square().mean(-1)
-
-
-def step_tensors(
-    tasks: Sequence[Demonstrations], learner: Learner, device: str, scaling: Scaling | None = None
-) -> tuple[StepTensors, Scaling]:
-    """The tasks' steps, and the scaling that standardised them. The default scaling is that of these tasks."""
-    raw = pooled_examples(examples_of_tasks(tasks))
-    size, space = raw.observations.shape[1], tasks[0].action_space
-    scaling = scaling or (Scaling.of(raw) if learner.standardize else Scaling(np.zeros(size), np.ones(size)))
-    if len(scaling.input_mean) != size:
-        raise ValueError(f"the encoder takes {len(scaling.input_mean)} inputs, the task has {size}")
-    standard = scaling.standard_examples(raw)
-    changes = np.concatenate([_next_observations(task) for task in tasks]) - raw.observations
-    tables = [standard.observations, changes / scaling.input_scale, regression_targets(standard.actions, space)]
-    if not raw.discrete:
-        bounds = saturation_bounds(space, learner)
-        low, high = (-np.inf, np.inf) if bounds is None else bounds
-        lowest = np.where(raw.actions <= low, -np.inf, standard.actions)
-        highest = np.where(raw.actions >= high, np.inf, standard.actions)
-        tables.append(np.hstack([lowest, highest]))
-    return StepTensors(*(tensor(table, device) for table in tables)), scaling
-
-
-def _next_observations(task: Demonstrations) -> np.ndarray:
-    following = np.roll(task.observations, -1, axis=0)
-    following[task.episode_ends - 1] = task.final_observations
-    return following
+def as_arrays(weights: Tensors) -> Weights:
+    return {name: weight.detach().cpu().numpy() for name, weight in weights.items()}
 
 
 def initial_layer(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:
@@ -124,19 +63,8 @@ def initial_weights(rng: np.random.Generator, task: Demonstrations, hidden: int,
 
 def as_network(weights: Tensors) -> Network:
     """The `Network` of weights that are laid out as those of `initial_weights`."""
-    arrays = {name: weight.detach().cpu().numpy() for name, weight in weights.items()}
+    arrays = as_arrays(weights)
     return Network.from_arrays(arrays | {name: arrays[name][None] for name in ("head_w", "head_b")})
-
-
-def named_arrays(tensors: Tensors, prefix: str) -> dict[str, np.ndarray]:
-    """The tensors as arrays to store, each named after the prefix. One more array, `prefix`, lists their names."""
-    arrays = {f"{prefix}/{name}": each.detach().cpu().numpy() for name, each in tensors.items()}
-    return arrays | {prefix: np.array(list(tensors))}
-
-
-def read_tensors(arrays: Mapping[str, np.ndarray], prefix: str) -> Tensors:
-    """The inverse of `named_arrays`, on the processor."""
-    return {str(name): tensor(arrays[f"{prefix}/{name}"], CPU) for name in arrays[prefix]}
 
 
 class _AdamGroup:

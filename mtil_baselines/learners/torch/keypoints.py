@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from gymnasium import spaces
 
-from mtil_baselines.learners.torch import Tensor, Tensors, torch
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
 from mtil_baselines.learners.torch.fit import CPU, initial_layer, tensors
-from mtil_baselines.learners.torch.sequence import Weights, through
+from mtil_baselines.learners.torch.sequence import through
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.spec.definition import Act
 

@@ -6,24 +6,15 @@ axis of a part, and of a batch, is the task.
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from scipy.special import expit
 
-from mtil_baselines.learners.torch import Tensor, Tensors, torch
-from mtil_baselines.learners.torch.fit import linear, tensor
-from mtil_baselines.learners.torch.sequence import (
-    EMBEDDING_SIZE,
-    Weights,
-    batches_at_once,
-    initial_layers,
-    layers_named,
-    through,
-)
-from mtil_baselines.learners.windows import Episodes
+from mtil_baselines.learners.episodes import Episodes
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
+from mtil_baselines.learners.torch.batch import Batch, batches_at_once, window_batch
+from mtil_baselines.learners.torch.fit import linear
+from mtil_baselines.learners.torch.sequence import EMBEDDING_SIZE, initial_layers, layers_named, through
 from mtil_envs.policies.chunk_policy import ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 
@@ -33,46 +24,20 @@ _GATE_NOISE = 0.5
 _STEPS_OF_AN_EPISODE = 8  # in a batch
 
 
-class Steps(NamedTuple):
-    """Scaled steps. Any output between the two bounds is right, and they differ only for an action at its limit."""
-
-    inputs: Tensor
-    lowest: Tensor
-    highest: Tensor
-
-    def at(self, rows: np.ndarray) -> "Steps":
-        index = torch.as_tensor(rows.ravel(), device=self.inputs.device)
-        return Steps(*(table.index_select(0, index).unflatten(0, rows.shape) for table in self))
-
-
-@dataclass(frozen=True, eq=False)
-class ScaledEpisodes:
-    """Gives the steps of some episodes in a scaling's units, on a device."""
-
-    data: Episodes
-    scaling: ChunkScaling
-    space: ActionSpace
-    device: str
-
-    def steps(self, rows: np.ndarray) -> Steps:
-        """The tensors have the leading axes of `rows`."""
-        inputs, outputs = self.data.scaled(rows.ravel(), self.scaling)
-        lowest = highest = outputs
-        if isinstance(self.space, spaces.Box):
-            chunks = self.data.chunks(rows.ravel(), self.scaling.chunk)
-            lowest = np.where((chunks <= self.space.low).reshape(outputs.shape), -np.inf, outputs)
-            highest = np.where((chunks >= self.space.high).reshape(outputs.shape), np.inf, outputs)
-        return Steps(*(tensor(table.reshape(*rows.shape, -1), self.device) for table in (inputs, lowest, highest)))
-
-    def batches(self, size: int, earliness: float, rng: np.random.Generator) -> Iterator[tuple[Steps, Tensor]]:
-        """Endless batches of a few steps from each of some random episodes, with the number of each one's task."""
-        data = self.data
-        shape = batches_at_once(size, self.scaling), max(1, size // _STEPS_OF_AN_EPISODE)
-        while True:
-            episodes = data.episode_of(rng.integers(len(data), size=shape))
-            rows = data.rows_at(episodes[..., None], rng.random((*shape, _STEPS_OF_AN_EPISODE)) ** earliness)
-            tasks = torch.as_tensor(data.tasks[episodes], device=self.device)
-            yield from zip(map(Steps, *self.steps(rows)), tasks, strict=True)
+def episode_batches(
+    data: Episodes,
+    size: int,
+    earliness: float,
+    rng: np.random.Generator,
+    scaling: ChunkScaling,
+    device: str,
+    space: ActionSpace,
+) -> Iterator[Batch]:
+    """Endless batches of a few steps from each of some random episodes. The last three are as for `window_batch`."""
+    shape = batches_at_once(size, scaling), max(1, size // _STEPS_OF_AN_EPISODE), 1
+    while True:
+        rows = rng.integers(len(data), size=shape).repeat(_STEPS_OF_AN_EPISODE, -1)
+        yield from window_batch(data, data.redrawn(rows, rng, earliness), scaling, device, space)
 
 
 def initial_weights(rng: np.random.Generator, scaling: ChunkScaling, hidden: int) -> Weights:
@@ -117,20 +82,11 @@ def outputs(weights: Tensors, parts: Tensors, inputs: Tensor, rng: np.random.Gen
     return (actions + linear(actions, parts["output_map"])).view(chunks.shape)
 
 
-def errors(predicted: Tensor, steps: Steps, classes: int) -> Tensor:
-    """Each task's mean absolute error or, with `classes` discrete actions, its cross-entropy."""
-    if classes:
-        log_probabilities = predicted.unflatten(-1, (-1, classes)).log_softmax(-1)
-        return -(log_probabilities * steps.lowest.unflatten(-1, (-1, classes))).sum(-1).mean((1, 2))
-    return (predicted - predicted.detach().clamp(steps.lowest, steps.highest)).abs().mean((1, 2))
-
-
-def mean_error(
-    weights: Tensors, parts: Tensors, steps: Steps, tasks: Tensor, classes: int, rng: np.random.Generator | None = None
-) -> Tensor:
-    """Over a batch whose rows are of these tasks."""
-    their_parts = {name: part.index_select(0, tasks) for name, part in parts.items()}
-    return errors(outputs(weights, their_parts, steps.inputs, rng), steps, classes).mean()
+def mean_error(weights: Tensors, parts: Tensors, batch: Batch, rng: np.random.Generator | None = None) -> Tensor:
+    """Over a batch in which the steps along the second axis are of one task."""
+    assert batch.tasks is not None
+    their_parts = {name: part.index_select(0, batch.tasks[:, 0]) for name, part in parts.items()}
+    return batch.errors(outputs(weights, their_parts, batch.inputs, rng)).mean((1, 2)).mean()
 
 
 def folded(weights: Weights, parts: Weights) -> list[np.ndarray]:

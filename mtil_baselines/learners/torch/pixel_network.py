@@ -3,16 +3,18 @@
 A task's only part is its embedding.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mtil_baselines.learners import windows
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.pairs import NO_PAIRS
-from mtil_baselines.learners.torch import Tensor, torch
-from mtil_baselines.learners.torch.fit import CPU, run_adam, tensors
+from mtil_baselines.learners.torch import Tensor, Weights, torch
+from mtil_baselines.learners.torch.batch import window_batch
+from mtil_baselines.learners.torch.fit import CPU, as_arrays, run_adam, tensors
 from mtil_baselines.learners.torch.keypoints import (
     FrozenEncoder,
     KeypointPolicy,
@@ -20,20 +22,10 @@ from mtil_baselines.learners.torch.keypoints import (
     keypoints,
     with_states,
 )
-from mtil_baselines.learners.torch.parts import (
-    ScaledEpisodes,
-    errors,
-    folded,
-    initial_parts,
-    initial_weights,
-    mean_error,
-    outputs,
-)
-from mtil_baselines.learners.torch.sequence import Weights, as_arrays
+from mtil_baselines.learners.torch.parts import folded, initial_parts, initial_weights, mean_error, outputs
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
-from mtil_envs.storage import prefixed, within
 
 CHUNK = 4
 _EARLINESS = 2.0  # as in `SequenceBaseline`
@@ -61,25 +53,16 @@ class PixelNetwork:
         weights, parts = initial_weights(rng, scaling, hidden), initial_parts(rng, scaling, len(tasks), ())
         return cls(scaling, initial_encoder(rng, keypoint_count), weights, parts)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        groups = {"scaling": vars(self.scaling), "encoder": self.encoder, "weights": self.weights, "parts": self.parts}
-        return {name: array for group, each in groups.items() for name, array in prefixed(f"{group}/", each).items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "PixelNetwork":
-        scaling = ChunkScaling.from_arrays(within("scaling/", arrays))
-        return cls(scaling, *(within(f"{group}/", arrays) for group in ("encoder", "weights", "parts")))
-
     def with_embedding(self, row: int) -> "PixelNetwork":
         return replace(self, parts={"embedding": self.parts["embedding"][[row]]})
 
     def nearest_to(self, target: Demonstrations, rng: np.random.Generator) -> "PixelNetwork":
         """With the one embedding that has the least error on the target."""
-        data = windows.Episodes.of(FrozenEncoder(self.encoder).encoded([target]))
+        data = Episodes.of(FrozenEncoder(self.encoder).encoded([target]))
         rows = np.tile(rng.permutation(len(data))[:_COMPARED_STEPS], (len(self.parts["embedding"]), 1))
-        steps = ScaledEpisodes(data, self.scaling, target.action_space, CPU).steps(rows)
-        predicted = outputs(tensors(self.weights, CPU), tensors(self.parts, CPU), steps.inputs)
-        return self.with_embedding(int(errors(predicted, steps, data.classes).argmin()))
+        batch = window_batch(data, rows, self.scaling, CPU, target.action_space)
+        predicted = outputs(tensors(self.weights, CPU), tensors(self.parts, CPU), batch.inputs)
+        return self.with_embedding(int(batch.errors(predicted).mean((1, 2)).argmin()))
 
     def fitted(
         self, tasks: Sequence[Demonstrations], updates: int, learner: Learner, rng: np.random.Generator, device: str
@@ -87,17 +70,16 @@ class PixelNetwork:
         """With everything trained on these tasks. If it has one embedding, they all share that."""
         data = _without_images(tasks, self.encoder["maps"].shape[1])
         images = np.concatenate([task.observations["pixels"] for task in tasks])
-        all_steps = ScaledEpisodes(data, self.scaling, tasks[0].action_space, device).steps(np.arange(len(data)))
-        embedding_rows = data.tasks if len(self.parts["embedding"]) > 1 else np.zeros_like(data.tasks)
+        if len(self.parts["embedding"]) == 1:
+            data = replace(data, tasks=np.zeros_like(data.tasks))
+        all_steps = window_batch(data, np.arange(len(data)), self.scaling, device, tasks[0].action_space)
         encoder, weights, parts = (tensors(each, device) for each in (self.encoder, self.weights, self.parts))
 
         def loss(_: int) -> Tensor:
-            episodes = rng.integers(len(data.ends), size=learner.batch_size)
-            rows = data.rows_at(episodes, rng.random(learner.batch_size) ** _EARLINESS)
-            steps, points = all_steps.at(rows[:, None]), keypoints(encoder, images[rows])[:, None]
-            steps = steps._replace(inputs=torch.cat([steps.inputs[..., : -points.shape[-1]], points], -1))
-            their_rows = torch.as_tensor(embedding_rows[episodes], device=device)
-            return mean_error(weights, parts, steps, their_rows, data.classes)
+            rows = data.redrawn(data.starts[rng.integers(len(data.ends), size=learner.batch_size)], rng, _EARLINESS)
+            batch, points = all_steps[rows[:, None]], keypoints(encoder, images[rows])[:, None]
+            inputs = torch.cat([batch.inputs[..., : -points.shape[-1]], points], -1)
+            return mean_error(weights, parts, replace(batch, inputs=inputs))
 
         without_decay = [(parts["embedding"], _EMBEDDING_STEP_FACTOR), *((each, 1.0) for each in encoder.values())]
         run_adam(loss, weights.values(), updates, learner, without_decay)
@@ -109,10 +91,10 @@ class PixelNetwork:
         return KeypointPolicy(FrozenEncoder(self.encoder), on_states)
 
 
-def _without_images(tasks: Sequence[Demonstrations], keypoint_count: int) -> windows.Episodes:
+def _without_images(tasks: Sequence[Demonstrations], keypoint_count: int) -> Episodes:
     """Their states, with zeros in place of the keypoints."""
     blind = []
     for task in tasks:
         joints = (each["agent_pos"] for each in (task.observations, task.final_observations))
         blind.append(with_states(task, *(np.pad(each, [(0, 0), (0, 2 * keypoint_count)]) for each in joints)))
-    return windows.Episodes.of(blind)
+    return Episodes.of(blind)

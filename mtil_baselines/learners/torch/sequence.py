@@ -4,49 +4,25 @@ The model sees a window of observations and an embedding of the task. What it is
 Every random number comes from NumPy.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, repeat
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import Learner
-from mtil_baselines.learners.torch import Tensor, Tensors, torch
-from mtil_baselines.learners.torch.fit import initial_layer, run_adam, tensor, tensors
-from mtil_baselines.learners.windows import Episodes
+from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
+from mtil_baselines.learners.torch.batch import Batch, batches_at_once, window_batch
+from mtil_baselines.learners.torch.fit import as_arrays, initial_layer, run_adam, tensor, tensors
 from mtil_envs.policies.chunk_policy import ChunkScaling
 from mtil_envs.policies.chunk_policy import layers_named as layers_named
-
-Weights = dict[str, np.ndarray]
+from mtil_envs.storage import PREFIXED
 
 EMBEDDING_SIZE = 16
 _COMPARED_STEPS = 128  # of a target, on which the sources' embeddings are compared
 _EMBEDDING_UPDATES, _EMBEDDING_STEP_SIZE = 100, 0.05
-_PREPARED_NUMBERS = 2**18  # batches are prepared together, as many as have about this many numbers
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """A row for each sample.
-
-    Attributes:
-        inputs: The whitened window, followed by the task's embedding.
-        chunks: The flattened chunk in the scaling's units. Discrete actions are one-hots.
-        classes: How many discrete actions there are, or 0 if actions are continuous.
-    """
-
-    inputs: Tensor
-    chunks: Tensor
-    classes: int
-
-
-class Samples(NamedTuple):
-    """Some steps in the scaling's units, with the number of each one's task. A `Batch` is these with embeddings."""
-
-    inputs: Tensor
-    chunks: Tensor
-    tasks: Tensor
 
 
 class ChunkModel(Protocol):
@@ -56,7 +32,7 @@ class ChunkModel(Protocol):
         """For a `Batch` with rows of these sizes."""
 
     def losses(self, weights: Tensors, batch: Batch, rng: np.random.Generator) -> Tensor:
-        """The loss of each sample."""
+        """The loss of each sample. Its inputs are the whitened window, and then the task's embedding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,30 +43,13 @@ class ChunkPrior:
     weights: Weights
     play: int  # how many actions of a chunk the sources' data allows a policy to play
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        weights = {f"weights/{name}": array for name, array in self.weights.items()}
-        return {"weights": np.array(list(self.weights)), "play": np.array(self.play)} | weights | vars(self.scaling)
-
-    @staticmethod
-    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "ChunkPrior":
-        weights = {str(name): arrays[f"weights/{name}"] for name in arrays["weights"]}
-        return ChunkPrior(ChunkScaling.from_arrays(arrays), weights, int(arrays["play"]))
-
 
 @dataclass(frozen=True, eq=False)
 class SequencePrior(ChunkPrior):
     """With what fine-tuning needs of the sources."""
 
     embeddings: np.ndarray  # a row for each source
-    replay: Episodes
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return super().arrays() | {"embeddings": self.embeddings} | self.replay.arrays("replay/")
-
-    @staticmethod
-    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "SequencePrior":
-        replay = Episodes.from_arrays(arrays, "replay/")
-        return SequencePrior(**vars(ChunkPrior.from_arrays(arrays)), embeddings=arrays["embeddings"], replay=replay)
+    replay: Episodes = field(metadata=PREFIXED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,18 +82,6 @@ def through(layers: Sequence[Tensor], values: Tensor) -> Tensor:
     return values
 
 
-def batches_at_once(size: int, scaling: ChunkScaling) -> int:
-    """How many batches of this size to prepare together."""
-    numbers_per_row = len(scaling.whitening) + scaling.chunk_mean.size
-    return max(1, _PREPARED_NUMBERS // (size * numbers_per_row))
-
-
-def cross_entropies(logits: Tensor, batch: Batch) -> Tensor:
-    """For each sample, the mean over its chunk of discrete actions."""
-    log_probabilities = logits.unflatten(-1, (-1, batch.classes)).log_softmax(-1)
-    return -(log_probabilities * batch.chunks.unflatten(-1, (-1, batch.classes))).sum(-1).mean(-1)
-
-
 def with_embedding(layers: Sequence[np.ndarray], embedding: np.ndarray) -> list[np.ndarray]:
     """The layers for one task. The embedding is folded into the first bias, so they take the window alone."""
     window_rows, embedding_rows, bias = np.split(layers[0], [-1 - EMBEDDING_SIZE, -1])
@@ -143,11 +90,10 @@ def with_embedding(layers: Sequence[np.ndarray], embedding: np.ndarray) -> list[
 
 @dataclass(frozen=True, eq=False)
 class SequenceTrainer:
-    """Fits a model to episodes. `classes` is as in `Batch`, and `device` is torch's name for where it does."""
+    """Fits a model to episodes. `device` is torch's name for where it does."""
 
     model: ChunkModel
     scaling: ChunkScaling
-    classes: int
     rng: np.random.Generator
     device: str
 
@@ -188,11 +134,14 @@ class SequenceTrainer:
 
         def mixed_loss(_: int) -> Tensor:
             new, old = next(target_draws), next(replayed_draws)
+            assert new.tasks is not None
+            assert old.tasks is not None
             # The target is task 0, and the sources follow it.
-            old = old._replace(tasks=torch.zeros_like(old.tasks) if plan.relabel else old.tasks + 1)
-            both = Samples(*map(torch.cat, zip(new, old, strict=True)))
+            tasks = torch.cat([new.tasks, torch.zeros_like(old.tasks) if plan.relabel else old.tasks + 1])
+            inputs, chunks = torch.cat([new.inputs, old.inputs]), torch.cat([new.chunks, old.chunks])
+            both = Batch(inputs, chunks, target.classes, tasks=tasks)
             losses = self._losses(weights, torch.cat([embedding, source_embeddings]), both)
-            new_losses, old_losses = losses.split_with_sizes([len(new.tasks), len(old.tasks)])
+            new_losses, old_losses = losses.split_with_sizes([len(new.inputs), len(old.inputs)])
             return new_losses.mean().lerp(old_losses.mean(), replay)
 
         embedding_learner = replace(learner, learning_rate=_EMBEDDING_STEP_SIZE)
@@ -202,44 +151,35 @@ class SequenceTrainer:
 
     def _nearest_embedding(self, weights: Tensors, embeddings: Tensor, target: Episodes) -> Tensor:
         """A copy of the row with the least loss on the target."""
-        samples = self._samples(target, self.rng.permutation(len(target))[:_COMPARED_STEPS])
+        batch = window_batch(target, self.rng.permutation(len(target))[:_COMPARED_STEPS], self.scaling, self.device)
 
         def loss_with(embedding: Tensor) -> float:
             with_same_draws = replace(self, rng=np.random.default_rng(0))
-            return float(with_same_draws._losses(weights, embedding, samples).mean())
+            return float(with_same_draws._losses(weights, embedding, batch).mean())
 
         return min(embeddings.split(1), key=loss_with).clone()
 
-    def _losses(self, weights: Tensors, embeddings: Tensor, samples: Samples) -> Tensor:
-        inputs = torch.cat([samples.inputs, embeddings.index_select(0, samples.tasks)], 1)
-        return self.model.losses(weights, Batch(inputs, samples.chunks, self.classes), self.rng)
+    def _losses(self, weights: Tensors, embeddings: Tensor, batch: Batch) -> Tensor:
+        assert batch.tasks is not None
+        inputs = torch.cat([batch.inputs, embeddings.index_select(0, batch.tasks)], 1)
+        return self.model.losses(weights, Batch(inputs, batch.chunks, batch.classes), self.rng)
 
     def _draws(
         self, data: Episodes, size: int, rows: np.ndarray | None = None, earliness: float = 1.0
-    ) -> Iterator[Samples]:
+    ) -> Iterator[Batch]:
         """Endless random batches from these rows, or from all. If they fit in a batch, each batch is all of them.
 
         With an `earliness` other than 1, a row that is drawn moves to the fraction u^earliness of its episode.
         """
         rows = np.arange(len(data)) if rows is None else rows
         if len(rows) <= size:
-            yield from repeat(self._samples(data, rows))
-        batches = batches_at_once(size, self.scaling)
+            yield from repeat(window_batch(data, rows, self.scaling, self.device))
+        shape = batches_at_once(size, self.scaling), size
         while True:
-            drawn = rows[self.rng.integers(len(rows), size=batches * size)]
+            drawn = rows[self.rng.integers(len(rows), size=shape)]
             if earliness != 1:
-                drawn = data.rows_at(data.episode_of(drawn), self.rng.random(len(drawn)) ** earliness)
-            prepared = self._samples(data, drawn)
-            yield from map(Samples, *(table.split(size) for table in prepared))
-
-    def _samples(self, data: Episodes, rows: np.ndarray) -> Samples:
-        inputs, chunks = data.scaled(rows, self.scaling)
-        tasks = torch.as_tensor(data.tasks[data.episode_of(rows)], device=self.device)
-        return Samples(self._tensor(inputs), self._tensor(chunks), tasks)
+                drawn = data.redrawn(drawn, self.rng, earliness)
+            yield from window_batch(data, drawn, self.scaling, self.device)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return tensor(array, self.device)
-
-
-def as_arrays(weights: Tensors) -> Weights:
-    return {name: weight.cpu().numpy() for name, weight in weights.items()}

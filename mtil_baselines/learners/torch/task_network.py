@@ -10,14 +10,16 @@ of the features instead. That can make the same changes, and does not grow with 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import Scaling
 from mtil_baselines.learners.torch import Tensor, Tensors, fit, torch
-from mtil_baselines.learners.torch.fit import CPU, StepTensors, linear, moved, tensor
-from mtil_baselines.learners.torch.sampling import Sampler
+from mtil_baselines.learners.torch.batch import Batch, standard_steps
+from mtil_baselines.learners.torch.fit import as_arrays, linear, tensor, tensors
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 
@@ -30,13 +32,15 @@ _DYNAMICS_EVERY = 2  # updates, since its determinants are slow
 
 @dataclass(frozen=True, eq=False)
 class TaskNetwork:
-    shared: Tensors
-    sources: Tensors  # their parts, each as (tasks, rows, columns)
+    """As a prior it holds arrays, and `to` gives one with tensors."""
+
+    shared: dict[str, Any]
+    parts: dict[str, Any]  # the sources', each as (tasks, rows, columns)
     scaling: Scaling
     source_loss: float
 
     def to(self, device: str) -> "TaskNetwork":
-        return replace(self, shared=moved(self.shared, device), sources=moved(self.sources, device))
+        return replace(self, shared=tensors(self.shared, device), parts=tensors(self.parts, device))
 
     def network(self, parts: Tensors) -> Network:
         """The plain network, on raw observations, of the first task in `parts`."""
@@ -72,7 +76,7 @@ def outputs(shared: Tensors, parts: Tensors, inputs: Tensor) -> Tensor:
     return unmapped + linear(unmapped if maps_outputs else features, parts["output_map"])
 
 
-def dynamics_nll(shared: Tensors, parts: Tensors, steps: StepTensors) -> Tensor:
+def dynamics_nll(shared: Tensors, parts: Tensors, steps: Batch) -> Tensor:
     """For each task, the mean of -log p(next input | input), less a constant.
 
     One model serves all tasks. It gives the change in each mapped input a Student's t with 4 degrees of freedom.
@@ -80,6 +84,7 @@ def dynamics_nll(shared: Tensors, parts: Tensors, steps: StepTensors) -> Tensor:
     sums = linear(_mapped(steps.inputs, parts.get("input_map")), shared["dynamics_in"])
     means, log_scales = linear(sums.relu(), shared["dynamics_out"]).chunk(2, -1)
     log_scales = log_scales.clamp(_LEAST_LOG_SCALE, _MOST_LOG_SCALE)
+    assert steps.input_changes is not None
     changes, log_determinant = steps.input_changes, sums.new_zeros(())
     if "input_map" in parts:
         matrix = parts["input_map"][:, :-1] + torch.eye(changes.shape[-1], device=changes.device)
@@ -108,9 +113,9 @@ def train_task_network(
     so a part that the tasks do not need stays at zero. It trains on `device`, and the result is on the processor.
     """
     rng = np.random.default_rng(seed)
-    steps, scaling = fit.step_tensors(sources, learner, device)
-    sampler = Sampler(sources, rng)
-    inputs, actions, hidden = steps.inputs.shape[1], steps.actions.shape[1], learner.hidden
+    steps, scaling = standard_steps(sources, learner, device)
+    data, tasks = Episodes.of(sources), np.arange(len(sources))
+    inputs, actions, hidden = steps.inputs.shape[1], steps.chunks.shape[1], learner.hidden
     shared = fit.initial_weights(rng, sources[0], hidden, device) | {
         "directions": tensor(rng.normal(0, 0.1, (_EMBEDDING_SIZE, hidden)), device),
         "dynamics_in": tensor(fit.initial_layer(rng, inputs, hidden), device),
@@ -119,14 +124,14 @@ def train_task_network(
     shapes = {
         "embedding": (1, _EMBEDDING_SIZE),
         "input_map": (inputs + 1, inputs),
-        "output_map": ((min(actions, hidden) if steps.discrete else actions) + 1, actions),
+        "output_map": ((min(actions, hidden) if steps.classes else actions) + 1, actions),
         "head": (hidden, actions),
     }
     parts = {name: tensor(np.zeros((len(sources), *shapes[name])), device) for name in penalties}
     batch_size = learner.task_batch(len(sources))
 
     def mean_loss(size: int) -> Tensor:
-        batch = steps[sampler.steps(size, earliness=earliness)]
+        batch = steps[data.draw(rng, tasks, size, earliness)]
         return batch.losses(outputs(shared, parts, batch.inputs)).mean()
 
     def loss(update: int) -> Tensor:
@@ -135,9 +140,9 @@ def train_task_network(
             weight = penalties[name] / math.sqrt(len(steps.inputs) / len(sources))
             total = total + weight * (part.square().sum() / len(sources) + 1e-4).sqrt()
         if dynamics_weight and update % _DYNAMICS_EVERY == 0:
-            batch = steps[sampler.steps(batch_size, earliness=earliness)]
+            batch = steps[data.draw(rng, tasks, batch_size, earliness)]
             total = total + dynamics_weight * _DYNAMICS_EVERY * dynamics_nll(shared, parts, batch).mean()
         return total
 
     fit.run_adam(loss, shared.values(), updates, learner, [(parts[name], _STEP_FACTORS[name]) for name in parts])
-    return TaskNetwork(shared, parts, scaling, float(mean_loss(16 * batch_size))).to(CPU)
+    return TaskNetwork(as_arrays(shared), as_arrays(parts), scaling, float(mean_loss(16 * batch_size)))
