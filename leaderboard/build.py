@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from mtil_baselines.entries.folder import LeaderboardEntry, read_entry
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.report.content import Ranked, cell_text
+from mtil_baselines.scoring.entries.folder import LeaderboardEntry, read_entry
 from mtil_baselines.suites.catalog import DEFAULT_SUITE, SUITES, shipped_results, suite_scores
 from mtil_baselines.suites.suite import Suite
 

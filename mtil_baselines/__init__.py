@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING, Any
 from mtil_baselines import extras
 from mtil_baselines.benchmark.method import Method
 from mtil_baselines.benchmark.reference import reference_scores
-from mtil_baselines.entries.verify import Verdict, verify_entry
-from mtil_baselines.estimate_evaluation import evaluate_estimate
-from mtil_baselines.evaluation import evaluate, evaluate_suite
 from mtil_baselines.expert_training.adapter import make_sb3_vec
 from mtil_baselines.expert_training.cross_play import transfer_returns
 from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER, Learner
@@ -37,9 +34,13 @@ from mtil_baselines.methods.transformer import Transformer
 from mtil_baselines.own_data.comparison import compare
 from mtil_baselines.own_data.networks import train_network
 from mtil_baselines.own_data.prior import Prior, fit, load_prior
-from mtil_baselines.result import Evaluation
+from mtil_baselines.paper.estimate_evaluation import evaluate_estimate
+from mtil_baselines.paper.evaluation import evaluate
 from mtil_baselines.runner.cache import Cache
 from mtil_baselines.runner.export import TrainedElsewhere
+from mtil_baselines.scoring.entries.verify import Verdict, verify_entry
+from mtil_baselines.scoring.evaluation import evaluate_suite
+from mtil_baselines.scoring.result import Evaluation
 from mtil_baselines.suites.catalog import suite_scores
 from mtil_baselines.suites.suite import Suite, SuiteTask
 from mtil_baselines.suites.suite_1 import SUITE_TASKS

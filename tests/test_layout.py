@@ -26,12 +26,8 @@ LAYERS = [
     "mtil_baselines.benchmark mtil_baselines.learners",
     "mtil_baselines.suites mtil_baselines.runner",
     "mtil_baselines.methods mtil_baselines.report mtil_baselines.expert_training",
+    "mtil_baselines.scoring mtil_baselines.own_data",
     "mtil_baselines.paper",
-    "mtil_baselines.planning",
-    "mtil_baselines.entries",
-    "mtil_baselines.result",
-    "mtil_baselines.evaluation mtil_baselines.own_data",
-    "mtil_baselines.estimate_evaluation",
     "mtil_baselines.cli mtil_baselines.__init__",
     "mtil_baselines.__main__",
 ]

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from mtil_baselines.benchmark.method import Method
 from mtil_baselines.benchmark.scores import Results
-from mtil_baselines.entries.folder import write_entry
 from mtil_baselines.methods.catalog import load_method
 from mtil_baselines.runner.attempts import Attempts
 from mtil_baselines.runner.folders import read_folders
 from mtil_baselines.runner.seeding import seeded
+from mtil_baselines.scoring.entries.folder import write_entry
 
 NAME = "entry"
 

@@ -11,10 +11,11 @@ from mtil_baselines.benchmark.statistics import summarize
 from mtil_baselines.cli import options, running
 from mtil_baselines.learners.trainers import TRAINERS
 from mtil_baselines.methods.catalog import PAPER_BASELINES
-from mtil_baselines.planning import entries, study_request
+from mtil_baselines.paper.evaluation import study_request
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.report.content import Table
 from mtil_baselines.report.curves import run_figure
+from mtil_baselines.scoring.planning import entries
 from mtil_envs.registry import lookup
 
 NAME = "run"

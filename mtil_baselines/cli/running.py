@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from mtil_baselines.benchmark.scores import Results, file_name
 from mtil_baselines.cli import options
-from mtil_baselines.planning import on_device
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.runner.attempts import Shard
 from mtil_baselines.runner.backends import Cluster, Processes
@@ -20,6 +19,7 @@ from mtil_baselines.runner.plan import Request
 from mtil_baselines.runner.run import plan_run, run
 from mtil_baselines.runner.store import Store
 from mtil_baselines.runner.workers import worker_count
+from mtil_baselines.scoring.planning import on_device
 
 
 def _shard(text: str) -> Shard:

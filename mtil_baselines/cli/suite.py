@@ -12,10 +12,10 @@ from mtil_baselines.benchmark.protocol import SPLITS
 from mtil_baselines.benchmark.scores import Results
 from mtil_baselines.cli import options, running
 from mtil_baselines.methods.catalog import BASELINES
-from mtil_baselines.planning import SuitePart, listed, request_for, suite_request
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.runner.backends import Processes
 from mtil_baselines.runner.export import AnyMethod, write_export
+from mtil_baselines.scoring.planning import SuitePart, listed, request_for, suite_request
 from mtil_baselines.suites.catalog import DEFAULT_SUITE, SUITES, find_suite, shipped_results, unexpected_data
 from mtil_baselines.suites.suite import Suite
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from mtil_baselines.cli import options
-from mtil_baselines.entries.folder import read_entry
-from mtil_baselines.entries.verify import rerun_slice, warning
 from mtil_baselines.runner.workers import worker_count
+from mtil_baselines.scoring.entries.folder import read_entry
+from mtil_baselines.scoring.entries.verify import rerun_slice, warning
 
 NAME = "verify"
 

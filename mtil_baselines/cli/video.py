@@ -9,12 +9,12 @@ import pandas as pd
 from mtil_baselines.benchmark.protocol import SPLITS, Grid
 from mtil_baselines.benchmark.scores import suite_of
 from mtil_baselines.cli import options
-from mtil_baselines.planning import suite_request
 from mtil_baselines.runner.attempts import Attempts
 from mtil_baselines.runner.folders import read_folders
 from mtil_baselines.runner.plan import Plan
 from mtil_baselines.runner.rebuild import Rebuilder
 from mtil_baselines.runner.store import Store
+from mtil_baselines.scoring.planning import suite_request
 from mtil_baselines.suites.catalog import DEFAULT_SUITE, SUITES, find_suite, suite_scores
 from mtil_baselines.suites.suite import Suite
 from mtil_envs import load_expert, load_policy, record_video

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mtil_baselines.benchmark.method import Method, needs_sources
+from mtil_baselines.learners import diversity
 from mtil_baselines.methods.catalog import STATE_BASELINES
 from mtil_baselines.own_data import holdout
 from mtil_baselines.own_data.action_spaces import Actions
@@ -27,7 +28,6 @@ from mtil_baselines.own_data.sources import TaskPer
 from mtil_baselines.own_data.task import Columns, Task
 from mtil_baselines.own_data.training import Pretrained, pretrain
 from mtil_baselines.own_data.units import tell_rescaling, warn_of_mixed_units
-from mtil_baselines.paper import diversity
 from mtil_envs.policies.transforms import Directions
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.family import check_count

@@ -1,1 +1,1 @@
-"""What only the paper's study needs: estimates, bounds, the four questions and the ablations."""
+"""What only the paper's study needs: its grid, estimates, bounds, the four questions and the ablations."""

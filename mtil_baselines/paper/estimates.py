@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from mtil_baselines.learners import diversity
 from mtil_baselines.learners.fit import saturation_bounds
 from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import fold_normalizer
 from mtil_baselines.methods.mtbc import MTBCMethod
-from mtil_baselines.paper import bounds, diversity
+from mtil_baselines.paper import bounds
 from mtil_baselines.paper.lake_gap import lake_columns
 from mtil_baselines.runner.lab.snapshot import opened
 from mtil_baselines.runner.plan import Entry

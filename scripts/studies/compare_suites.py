@@ -8,7 +8,7 @@ import pandas as pd
 from mtil_baselines.benchmark.headline import headline
 from mtil_baselines.benchmark.protocol import SPLITS
 from mtil_baselines.benchmark.statistics import difference, paired
-from mtil_baselines.planning import SuitePart
+from mtil_baselines.scoring.planning import SuitePart
 from mtil_baselines.suites import suite_2
 from mtil_baselines.suites.catalog import suite_scores
 from mtil_baselines.suites.suite import CEILING

@@ -18,8 +18,8 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from mtil_baselines import suite_scores
-from mtil_baselines.entries import noise
-from mtil_baselines.entries.verify import claims_of
+from mtil_baselines.scoring.entries import noise
+from mtil_baselines.scoring.entries.verify import claims_of
 from mtil_baselines.suites.catalog import SUITES
 from mtil_baselines.suites.suite import CEILING
 

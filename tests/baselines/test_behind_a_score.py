@@ -18,7 +18,7 @@ from PIL import Image
 import mtil_envs
 from mtil_baselines import SuiteTask, evaluate, evaluate_suite, suite_scores
 from mtil_baselines.benchmark.protocol import source_order
-from mtil_baselines.planning import SuitePart
+from mtil_baselines.scoring.planning import SuitePart
 from mtil_baselines.suites.catalog import find_suite
 from mtil_envs.data import video
 

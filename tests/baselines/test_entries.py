@@ -14,9 +14,9 @@ import pytest
 
 from mtil_baselines import evaluate_suite, suite_scores, verify_entry
 from mtil_baselines.benchmark.scores import read_scores, scores_csv
-from mtil_baselines.entries import noise
-from mtil_baselines.entries.folder import MAX_BYTES, read_entry
 from mtil_baselines.runner.lab.modules import without_lab_modules
+from mtil_baselines.scoring.entries import noise
+from mtil_baselines.scoring.entries.folder import MAX_BYTES, read_entry
 from mtil_baselines.suites.catalog import SUITES, find_suite
 
 ROOT = Path(__file__).parents[2]
@@ -188,7 +188,7 @@ def test_an_entry_needs_every_cell(entry):
 def test_each_seed_must_have_its_own_targets_and_data_without_a_shipped_checksum_is_named(entry, monkeypatch):
     [grid] = find_suite(2).grids(["lake"])
     cells = [cell for cell in grid.cells(with_sources=False) if cell.seed == 3][:8]
-    monkeypatch.setattr("mtil_baselines.entries.folder.suite_scores", lambda _: suite_scores(1).iloc[:0])
+    monkeypatch.setattr("mtil_baselines.scoring.entries.folder.suite_scores", lambda _: suite_scores(1).iloc[:0])
     edit_record(entry, suite="2")
     forge(entry, lambda s: s.assign(suite="2", seed=3, target=[cell.target for cell in cells], episodes=grid.episodes))
     assert "No checksums ship for the data of 8 scores" in read_entry(entry, partial=True).data_note

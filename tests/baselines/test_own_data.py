@@ -14,11 +14,10 @@ from hypothesis import strategies as st
 
 import mtil_baselines
 import mtil_envs
-from mtil_baselines.learners import heads
+from mtil_baselines.learners import diversity, heads
 from mtil_baselines.methods.catalog import PAPER_BASELINES
 from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.sources import read_source
-from mtil_baselines.paper import diversity
 from mtil_envs import storage
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import episode_returns, start_seeds

@@ -12,9 +12,9 @@ import pytest
 from scipy import stats
 
 from mtil_baselines.benchmark.scores import Results
-from mtil_baselines.evaluation import Evaluation, evaluate_suite
 from mtil_baselines.report import comparison
 from mtil_baselines.report.page import write_report
+from mtil_baselines.scoring.evaluation import Evaluation, evaluate_suite
 from mtil_baselines.suites import suite_1
 from mtil_baselines.suites.catalog import shipped_results
 from mtil_baselines.suites.suite_2 import SUITE

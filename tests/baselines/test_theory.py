@@ -8,9 +8,10 @@ import pytest
 
 import mtil_envs
 from mtil_baselines import PAPER_LEARNER, MTBCMethod
+from mtil_baselines.learners import diversity
 from mtil_baselines.learners.heads import mean_loss
 from mtil_baselines.learners.scaling import fold_normalizer
-from mtil_baselines.paper import bounds, diversity
+from mtil_baselines.paper import bounds
 from mtil_baselines.paper.estimates import estimates
 from mtil_baselines.paper.lake_gap import exact_kl_and_gap
 from mtil_envs.families.lake_physics import RIGHT, STAY

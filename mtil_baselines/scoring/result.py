@@ -1,7 +1,7 @@
 """What a call returns: its tables, and the way back from any score to its data, its policy and its video."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,16 +10,15 @@ import pandas as pd
 
 from mtil_baselines.benchmark.protocol import Cell
 from mtil_baselines.benchmark.scores import EPISODE_LISTS, KEY, Results, without_empty_columns
-from mtil_baselines.entries.folder import write_entry
-from mtil_baselines.paper.sections import paper_sections
-from mtil_baselines.planning import listed
 from mtil_baselines.report.comparison import Comparison
-from mtil_baselines.report.content import FEWER_SCORES, numbers
+from mtil_baselines.report.content import FEWER_SCORES, Section, numbers
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.report.page import write_report
 from mtil_baselines.runner import work
 from mtil_baselines.runner.plan import Score
 from mtil_baselines.runner.rebuild import Rebuilder
+from mtil_baselines.scoring.entries.folder import write_entry
+from mtil_baselines.scoring.planning import listed
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.registry import lookup
 from mtil_envs.sim.rollout import start_seeds
@@ -27,6 +26,7 @@ from mtil_envs.spec.definition import Act
 from mtil_envs.storage import PathLike
 
 Row: TypeAlias = pd.Series | Mapping[str, Any]
+Sections: TypeAlias = Callable[[Results], Sequence[Section]]  # further ones of a report
 
 
 class Evaluation:
@@ -42,9 +42,9 @@ class Evaluation:
         versions: Those of mtil and MuJoCo that made the scores.
     """
 
-    def __init__(self, results: Results, rebuilder: Rebuilder | None = None) -> None:
+    def __init__(self, results: Results, rebuilder: Rebuilder | None = None, sections: Sections | None = None) -> None:
         [(self._experiment, scores)] = results.tables.items()
-        self._results, self._rebuilder = results, rebuilder
+        self._results, self._rebuilder, self._sections = results, rebuilder, sections
         self._comparison = Comparison.of(results, self._experiment)
         own = scores["method"].isin(results.own)
         self.scores: pd.DataFrame = without_empty_columns(scores[own]).reset_index(drop=True)
@@ -211,7 +211,8 @@ class Evaluation:
 
     def report(self, out: PathLike) -> Path:
         """Write what `mtil report` does into the folder, and return the page's path. An OSError if it cannot."""
-        return write_report(self._results, Path(out), paper_sections(self._results))
+        further = self._sections(self._results) if self._sections else ()
+        return write_report(self._results, Path(out), further)
 
     def __repr__(self) -> str:
         return self._comparison.plain()

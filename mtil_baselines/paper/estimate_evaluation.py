@@ -11,8 +11,9 @@ from mtil_baselines.benchmark.protocol import MAIN, PRESETS
 from mtil_baselines.benchmark.scores import COLUMNS, EPISODE_LISTS, ESTIMATES, TEXT_COLUMNS, TIMES
 from mtil_baselines.paper.correlations import correlate
 from mtil_baselines.paper.estimates import Estimate
-from mtil_baselines.planning import entries, study_grids, study_request
+from mtil_baselines.paper.evaluation import study_grids, study_request
 from mtil_baselines.runner.run import run_request
+from mtil_baselines.scoring.planning import entries
 from mtil_envs.storage import PathLike
 
 

@@ -1,6 +1,5 @@
 """From the arguments of a call or a command to the request that the runner takes."""
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -9,19 +8,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from mtil_baselines.benchmark.method import Method, configuration
-from mtil_baselines.benchmark.protocol import CURVE, MAIN, PRESETS, Grid, Preset, plan_grid
+from mtil_baselines.benchmark.method import Method
+from mtil_baselines.benchmark.protocol import CURVE, PRESETS, Grid, Preset
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_baselines.methods.catalog import BASELINES, load_method, make_baselines
-from mtil_baselines.paper.estimates import with_study_columns
 from mtil_baselines.report.names import OURS, checked_name
 from mtil_baselines.runner.export import read_export
 from mtil_baselines.runner.plan import Entry, Request
 from mtil_baselines.runner.seeding import seeded
 from mtil_baselines.suites.catalog import SUITES, suite_scores
 from mtil_baselines.suites.suite import CEILING, Suite, SuiteTask, ceiling_grid
-from mtil_envs.ids import ENV_IDS
-from mtil_envs.registry import lookup
 from mtil_envs.spec.family import check_count
 from mtil_envs.storage import PathLike
 
@@ -57,14 +53,6 @@ def entries(
             extra="torch" if isinstance(method, TorchBaseline) else None,
         )
     return chosen
-
-
-def study_request(
-    grids: Sequence[Grid], chosen: Mapping[str, Entry], experts: PathLike | None, experiment: str = MAIN
-) -> Request:
-    """On the paper's grid. There the scores of our own code, in any setting, come with the study's further columns."""
-    chosen = {name: with_study_columns(each) if configuration(each.method) else each for name, each in chosen.items()}
-    return Request(grids, chosen, experiment, Path(experts) if experts else None)
 
 
 def on_device(request: Request, device: str | None) -> Request:
@@ -175,32 +163,3 @@ def _leading_baselines(suite: Suite, tasks: Sequence[str]) -> list[str]:
         return [means.idxmax()] if len(means) else []
 
     return [*best(scores), *best(scores[scores["task"].isin(tasks)]), *best(scores[scores["T"] == 0])]
-
-
-def study_grids(
-    env_id: str | Sequence[str],
-    default: Preset,
-    *,
-    preset: str | None = None,
-    T: Counts = None,
-    N: Counts = None,
-    M: Counts = None,
-    seeds: int | None = None,
-    episodes: int | None = None,
-    targets: int | None = None,
-    split: str = "test",
-    source_variants: Sequence[int] = (),
-    target_variants: Sequence[int] = (),
-    **unknown: Any,
-) -> tuple[Preset, list[Grid]]:
-    for argument in unknown:
-        [nearest] = difflib.get_close_matches(argument, study_grids.__kwdefaults__ or (), n=1, cutoff=0)
-        raise ValueError(f"unknown argument {argument!r}: did you mean {nearest!r}?")
-    if preset is not None and preset not in PRESETS:
-        raise ValueError(f"preset must be one of {tuple(PRESETS)}, got {preset!r}")
-    chosen = (PRESETS[preset] if preset else default).with_counts(seeds, episodes)
-    ids = dict.fromkeys(lookup(env).id for env in (ENV_IDS if env_id == "all" else listed(env_id)))
-    if not ids:
-        raise ValueError("name at least one id")
-    variants: dict[str, Any] = {"source_variants": listed(source_variants), "target_variants": listed(target_variants)}
-    return chosen, [plan_grid(env, chosen, listed(T), listed(N), listed(M), targets, split, **variants) for env in ids]

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import mtil_envs
-from mtil_baselines.entries.source import ADVICE, MAIN_FILE, Source, in_a_copy_of, load_entry
-from mtil_baselines.planning import suite_request
 from mtil_baselines.runner.attempts import Attempts
 from mtil_baselines.runner.lab.isolation import Isolation
 from mtil_baselines.runner.lab.modules import is_library_file
 from mtil_baselines.runner.lab.reads import ABSENT, Read, Reads
 from mtil_baselines.runner.plan import Entry
 from mtil_baselines.runner.run import run_request
+from mtil_baselines.scoring.entries.source import ADVICE, MAIN_FILE, Source, in_a_copy_of, load_entry
+from mtil_baselines.scoring.planning import suite_request
 from mtil_baselines.suites.catalog import SUITES
 
 _OF_ANY_MACHINE = ("HOME", "PATH", "PWD", "USER", "TMPDIR", "LANG", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")

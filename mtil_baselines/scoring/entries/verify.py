@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from mtil_baselines.benchmark.method import Method, needs_sources, shared_pretraining
-from mtil_baselines.entries import noise
-from mtil_baselines.entries.folder import SOURCE, ImpossibleScoreError, LeaderboardEntry, read_entry
-from mtil_baselines.entries.source import in_a_copy_of, load_entry
-from mtil_baselines.planning import suite_request
 from mtil_baselines.runner.cache import Cache
 from mtil_baselines.runner.plan import Entry
 from mtil_baselines.runner.run import run_request
 from mtil_baselines.runner.store import library_versions
+from mtil_baselines.scoring.entries import noise
+from mtil_baselines.scoring.entries.folder import SOURCE, ImpossibleScoreError, LeaderboardEntry, read_entry
+from mtil_baselines.scoring.entries.source import in_a_copy_of, load_entry
+from mtil_baselines.scoring.planning import suite_request
 from mtil_baselines.suites.suite import Suite
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.spec.definition import Act

@@ -14,10 +14,10 @@ import pandas as pd
 
 from mtil_baselines.benchmark.method import Method
 from mtil_baselines.benchmark.scores import Results, read_scores, scores_csv, suite_of, without_empty_columns
-from mtil_baselines.entries.source import MAIN_FILE, Source, imported_libraries, source_of
-from mtil_baselines.entries.trial import try_elsewhere
 from mtil_baselines.methods.catalog import BASELINES
 from mtil_baselines.report.names import checked_name
+from mtil_baselines.scoring.entries.source import MAIN_FILE, Source, imported_libraries, source_of
+from mtil_baselines.scoring.entries.trial import try_elsewhere
 from mtil_baselines.suites.catalog import SUITES, shortfall, suite_scores
 from mtil_baselines.suites.suite import Suite
 from mtil_envs.storage import PathLike, check_version, require_writable, write_atomically

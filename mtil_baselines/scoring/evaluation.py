@@ -1,21 +1,18 @@
-"""A lab's way in: score its methods on a suite, or on any id and setting, in one call."""
+"""A lab's way in: score its methods on a suite in one call."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mtil_baselines.benchmark.method import Method, check_method, method_name
-from mtil_baselines.benchmark.protocol import PRESETS
-from mtil_baselines.methods.catalog import PAPER_BASELINES
-from mtil_baselines.planning import SuitePart, entries, listed, request_for, study_grids, study_request
-from mtil_baselines.result import Evaluation
 from mtil_baselines.runner.cache import Cache
 from mtil_baselines.runner.lab.reads import imported_sources
 from mtil_baselines.runner.plan import Request
 from mtil_baselines.runner.rebuild import Rebuilder
 from mtil_baselines.runner.run import run_request
 from mtil_baselines.runner.store import Store
+from mtil_baselines.scoring.planning import SuitePart, listed, request_for
+from mtil_baselines.scoring.result import Evaluation, Sections
 from mtil_baselines.suites.catalog import DEFAULT_SUITE, find_suite
 from mtil_baselines.suites.suite import Suite, SuiteTask
 from mtil_envs.storage import PathLike
@@ -73,43 +70,17 @@ def evaluate_suite(
         ImportError: For a suite or a baseline whose package is not installed, with the command that installs it.
         RuntimeError: If a method failed, naming each target and seed. The other scores finish first.
     """
-    own, found = _named_methods(method, name), find_suite(suite)
+    own, found = named_methods(method, name), find_suite(suite)
     part = SuitePart(None if tasks is None else listed(tasks), seeds, split, targets, episodes, M)
     part = part.quick(found) if quick else part
     request = request_for(found, part, own, list(map(str, listed(baselines))), baselines is None, experts, data)
-    result = _evaluation(request, folder, resume, workers, cache, quiet)
+    result = evaluate_request(request, folder, resume, workers, cache, quiet)
     if not quiet:
         print(result)
     return result
 
 
-def evaluate(
-    method: Method | Mapping[str, Method],
-    env_id: str | Sequence[str] = "CheetahRun",
-    *,
-    name: str | None = None,
-    baselines: Sequence[str] | None = None,
-    folder: PathLike | None = None,
-    resume: bool = False,
-    workers: int | None = None,
-    experts: PathLike | None = None,
-    cache: Cache | None = None,
-    quiet: bool = False,
-    **setting: Any,
-) -> Evaluation:
-    """Score a method on an id, a list of them, or "all" for the paper's nine.
-
-    `setting` takes `preset`, `T`, `N`, `M`, `seeds`, `split`, `targets`, `episodes`, `source_variants` and
-    `target_variants`, as `mtil run` does. The default is T = 16, N = 8|D|, M = |D| and two seeds. `baselines` defaults
-    to all that ship on those ids. The other arguments and the errors are those of `evaluate_suite`.
-    """
-    own = _named_methods(method, name)
-    preset, grids = study_grids(env_id, replace(PRESETS["quick"], source_counts=(16,)), **setting)
-    chosen = entries(own, PAPER_BASELINES if baselines is None else listed(baselines), preset, use_shipped=True)
-    return _evaluation(study_request(grids, chosen, experts), folder, resume, workers, cache, quiet)
-
-
-def _named_methods(method: Any, name: str | None) -> dict[str, Method]:
+def named_methods(method: Any, name: str | None) -> dict[str, Method]:
     several = isinstance(method, Mapping) and not hasattr(method, "adapt")
     if several and (name is not None or not method):
         raise ValueError("a dict of methods needs at least one, and gives their names itself: leave name= out")
@@ -119,10 +90,16 @@ def _named_methods(method: Any, name: str | None) -> dict[str, Method]:
     return methods
 
 
-def _evaluation(
-    request: Request, folder: PathLike | None, resume: bool, workers: int | None, cache: Cache | None, quiet: bool
+def evaluate_request(
+    request: Request,
+    folder: PathLike | None,
+    resume: bool,
+    workers: int | None,
+    cache: Cache | None,
+    quiet: bool,
+    sections: Sections | None = None,
 ) -> Evaluation:
     plan, results, _ = run_request(request, folder, resume, workers, cache, quiet)
     store = None if folder is None else Store(Path(folder).resolve())
     reads = frozenset().union(*(each["reads"] for each in results.made_with.values()))
-    return Evaluation(results, Rebuilder(plan, store, cache, imported_sources(reads)))
+    return Evaluation(results, Rebuilder(plan, store, cache, imported_sources(reads)), sections)

@@ -1,0 +1,1 @@
+"""Scoring a method: the request, its result, and entries of the leaderboard."""
