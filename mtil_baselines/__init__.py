@@ -43,7 +43,6 @@ from mtil_baselines.scoring.evaluation import evaluate_suite
 from mtil_baselines.scoring.result import Evaluation
 from mtil_baselines.suites.catalog import suite_scores
 from mtil_baselines.suites.suite import Suite, SuiteTask
-from mtil_baselines.suites.suite_1 import SUITE_TASKS
 from mtil_envs import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -52,7 +51,6 @@ if TYPE_CHECKING:
 __all__ = [
     "ANIL",
     "PAPER_LEARNER",
-    "SUITE_TASKS",
     "TUNED_LEARNER",
     "Adapters",
     "BCMethod",

@@ -97,10 +97,11 @@ def test_the_smallest_case_runs(script, run_script, monkeypatch, capfd):
         pytest.importorskip(module)
     for name, method in catalog.BASELINES.items():
         monkeypatch.setitem(catalog.BASELINES, name, shortened(method))
-    # A case this small may miss a gate or a speed target, for which these exit with 1.
-    may_miss = script.startswith(("benchmarks/", "scripts/release/check_"))
-    assert run_script(script, flags) in ((0, 1) if may_miss else (0,))
-    assert result in capfd.readouterr().out or Path(result).is_file()
+    status, printed = run_script(script, flags), capfd.readouterr().out
+    # A case this small may miss a gate or a speed target. These then say so, and exit with 1.
+    has_missed = script.startswith(("benchmarks/", "scripts/release/check_")) and "MISSED" in printed
+    assert status == has_missed
+    assert result in printed or Path(result).is_file()
 
 
 @pytest.mark.slow

@@ -176,7 +176,10 @@ class Prior:
         }
 
     def save(self, path: PathLike) -> None:
-        """Write an `.npz` that `load_prior` reads. A lab's method needs `prior_arrays` and `read_prior` for this."""
+        """Write an `.npz` that `load_prior` reads, and print how much of the recordings it holds.
+
+        A lab's method needs `prior_arrays` and `read_prior` for this.
+        """
         method: Any = self._method()
         if not can_be_saved(method):
             raise ValueError(f"{self.method} needs the methods prior_arrays and read_prior for its prior to be saved")
@@ -202,6 +205,10 @@ class Prior:
         prefix = _prefix(is_own=self.own_method is not None)
         learnt = {prefix + name: array for name, array in method.prior_arrays(self.network).items()}
         write_atomically(Path(path), FORMAT.pack(dict(**arrays, **learnt)))
+        held = f"{len(self.source_states):,} recorded observations"
+        if (replayed := learnt.get("replay/actions")) is not None:
+            held += f", and {len(replayed):,} recorded steps with their actions"
+        tell(f"{path} holds {held}: sharing it shares those")
 
     def _method(self) -> Method:
         method: Method = self.own_method or with_settings(STATE_BASELINES[self.method], self.settings)

@@ -2,7 +2,7 @@
 
 from mtil_baselines.suites.suite import Suite, SuiteTask
 
-SUITE_TASKS = (
+TASKS = (
     SuiteTask("bodies", "CheetahRunWide", 16, 8000, 100, asks="adapt to another body"),
     SuiteTask("beyond", "CheetahRunWide", 16, 8000, 100, "CheetahRun", asks="leave the sources' ranges"),
     SuiteTask("lake", "FrozenLake", 16, 4000, 50, asks="learn to reach a new goal, which it sees"),
@@ -12,4 +12,4 @@ SUITE_TASKS = (
     SuiteTask("rewired", "WalkerRewired", 16, 8000, 200, asks="learn what its actions do"),
     SuiteTask("sensors", "WalkerSensors", 16, 8000, 200, asks="learn what its sensors mean"),
 )
-SUITE = Suite("1", SUITE_TASKS, seeds=5, episodes=10, validation_seeds=3)
+SUITE = Suite("1", TASKS, seeds=5, episodes=10, validation_seeds=3)

@@ -34,6 +34,10 @@ class AttentionPolicy(PlanningPolicy):
     neighbours: int
     decay: float
 
+    @property
+    def recorded_steps(self) -> int:
+        return len(self.context_inputs)
+
     def plan(self, windows: np.ndarray, step: int = 0) -> np.ndarray:
         # With the extra axis each window is multiplied alone. One product would round differently at another width.
         inputs = self.scaling.inputs(windows[:, None]).astype(np.float32)

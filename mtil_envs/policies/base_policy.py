@@ -101,6 +101,11 @@ class BasePolicy(ABC):
         return self.model_inputs - sum(transform.added_inputs for transform in self.transforms)
 
     @property
+    def recorded_steps(self) -> int:
+        """How many steps of its demonstrations it holds, which whoever gets its file can read."""
+        return 0
+
+    @property
     def limits(self) -> Limits | None:
         """Those of a policy from your own data. Any other has None."""
         return next((transform for transform in self.transforms if isinstance(transform, Limits)), None)
@@ -138,8 +143,13 @@ class BasePolicy(ABC):
         return self(observation), state
 
     def save(self, path: PathLike) -> None:
-        """Write an `.npz` that `load_policy` reads, and print any limits. After an OSError, an older file is whole."""
+        """Write an `.npz` that `load_policy` reads. After an OSError, an older file is whole.
+
+        It prints any limits, and says so if the file holds recorded steps.
+        """
         write_atomically(Path(path), FORMAT.pack(policy_arrays(self)))
+        if self.recorded_steps:
+            print(f"{path} holds {self.recorded_steps:,} recorded steps: sharing it shares those", file=sys.stderr)
         if self.limits:
             pace = f"{self.rate:.4g} times a second" if self.rate else "at the rate of its recordings"
             print(f"{self.limits}\nCall the policy {pace}", file=sys.stderr)

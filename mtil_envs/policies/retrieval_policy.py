@@ -38,6 +38,10 @@ class RetrievalPolicy(BasePolicy):
     def model_inputs(self) -> int:
         return len(self.network.w1)
 
+    @property
+    def recorded_steps(self) -> int:
+        return len(self.keys)
+
     def act(self, observations: np.ndarray) -> np.ndarray:
         distances = cdist(self.network.features(observations) @ self.metric, self.keys)
         rows = distances.argsort(axis=1, kind="stable")[:, : self.neighbours]

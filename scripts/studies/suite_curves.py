@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from mtil_baselines import SUITE_TASKS, SuiteTask, baseline, evaluate_suite, suite_scores
+from mtil_baselines import SuiteTask, baseline, evaluate_suite, suite_scores
 from mtil_baselines.benchmark.statistics import summarize
 from mtil_baselines.report.curves import Panel, curves_figure
 from mtil_baselines.report.figures import save_figure
+from mtil_baselines.suites import suite_1
 
 METHODS = "hierarchical", "mtbc-tuned", "bc-tuned"
 LARGEST_M = 1000
@@ -48,12 +49,12 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("curves"), metavar="DIR", help="default: curves")
     parser.add_argument("--workers", type=int, metavar="COUNT", help="default: this process alone")
     parser.add_argument("--resume", action="store_true", help="reuse what DIR has of the same code")
-    parser.add_argument("--tasks", nargs="+", choices=[task.name for task in SUITE_TASKS], help="default: all")
+    parser.add_argument("--tasks", nargs="+", choices=[task.name for task in suite_1.TASKS], help="default: all")
     parser.add_argument("--seeds", type=int, default=2, help="default: 2")
     parser.add_argument("--targets", type=int, default=5, help="default: 5")
     arguments = parser.parse_args()
     axis = arguments.axis
-    tasks = [task for task in SUITE_TASKS if further_points(task, axis)]
+    tasks = [task for task in suite_1.TASKS if further_points(task, axis)]
     tasks = [task for task in tasks if not arguments.tasks or task.name in arguments.tasks]
     setting = {name: getattr(arguments, name) for name in ("seeds", "targets", "workers", "resume")}
     scores = scores_along(axis, tasks, folder=arguments.out, **setting)

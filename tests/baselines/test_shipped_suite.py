@@ -8,9 +8,10 @@ from dataclasses import astuple
 import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__, __cpu_features__
 
-from mtil_baselines import SUITE_TASKS, baseline, evaluate_suite, suite_scores
+from mtil_baselines import baseline, evaluate_suite, suite_scores
 from mtil_baselines.benchmark.reference import shipped_cells
 from mtil_baselines.benchmark.scores import COLUMNS
+from mtil_baselines.suites import suite_1
 from mtil_baselines.suites.catalog import shortfall, unexpected_data
 from mtil_baselines.suites.suite import CEILING, ceiling_grid
 from mtil_baselines.suites.suite_1 import SUITE
@@ -21,7 +22,7 @@ SUITE_BASELINES += [f"{name}-tuned" for name in TUNED]
 
 
 def test_the_table_never_changes():
-    assert [astuple(task)[:7] for task in SUITE_TASKS] == [
+    assert [astuple(task)[:7] for task in suite_1.TASKS] == [
         ("bodies", "CheetahRunWide", 16, 8000, 100, None, 0),
         ("beyond", "CheetahRunWide", 16, 8000, 100, "CheetahRun", 0),
         ("lake", "FrozenLake", 16, 4000, 50, None, 0),
@@ -54,7 +55,7 @@ def test_the_command_alone_shows_the_shipped_table(mtil, capsys):
     assert mtil("suite --suite 1") == 0
     lines = capsys.readouterr().out.splitlines()
     columns = [name for line in lines if line.lstrip().startswith("method ") for name in line.split()[1:]]
-    assert columns == ["headline", "harm", *(task.name for task in SUITE_TASKS)]
+    assert columns == ["headline", "harm", *(task.name for task in suite_1.TASKS)]
     rows = lines[1 : len(SUITE_BASELINES) + 1]
     assert {row.split()[0] for row in rows} == set(SUITE_BASELINES)
 

@@ -1,8 +1,11 @@
 """Every baseline's prior and policy turn into plain arrays and back, and act the same afterwards."""
 
+import warnings
+
 import numpy as np
 import pytest
 
+from mtil_baselines import fit
 from mtil_baselines.methods.catalog import STATE_BASELINES, make_baseline
 from mtil_envs import demonstrations, load_policy
 
@@ -20,3 +23,27 @@ def test_a_stored_prior_gives_the_same_policy_and_a_stored_policy_the_same_actio
         method.adapt(method.read_prior(arrays), target, 0).save(tmp_path / "policy.npz")
     expected = method.adapt(prior, target, 0)(target.observations)
     np.testing.assert_array_equal(load_policy(tmp_path / "policy.npz")(target.observations), expected)
+
+
+@pytest.mark.newest_only
+@pytest.mark.parametrize(
+    ("name", "in_prior", "in_policy"),
+    [
+        ("mtbc-tuned", "", False),
+        ("retrieval", "", True),
+        ("transformer", "", True),
+        ("chunked", ", and 80 recorded steps with their actions", False),
+        ("parts-first", ", and 80 recorded steps with their actions", False),
+    ],
+)
+def test_saving_says_which_recordings_a_file_holds(name, in_prior, in_policy, tmp_path, capsys):
+    observations = np.random.default_rng(0).normal(size=(80, 3))
+    data = {"obs": observations, "acts": np.tanh(observations[:, :2])}
+    with warnings.catch_warnings(action="ignore"):  # so few updates learn nothing
+        prior = fit([data], make_baseline(name, pretrain_updates=3, updates=3))
+        policy = prior.transfer(data)
+    capsys.readouterr()
+    prior.save(tmp_path / "prior.npz")
+    assert f"prior.npz holds 10 recorded observations{in_prior}: sharing it" in capsys.readouterr().err
+    policy.save(tmp_path / "policy.npz")
+    assert ("policy.npz holds 80 recorded steps" in capsys.readouterr().err) == in_policy

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtil_baselines import SUITE_TASKS, SuiteTask, TrainedElsewhere, evaluate, evaluate_suite, suite_scores
+from mtil_baselines import SuiteTask, TrainedElsewhere, evaluate, evaluate_suite, suite_scores
 from mtil_baselines.benchmark.protocol import source_order
 from mtil_baselines.cli.main import main
 from mtil_baselines.runner import work
+from mtil_baselines.suites import suite_1
 from mtil_baselines.suites.suite import CEILING_SIZES
 from mtil_envs import load_demonstrations, load_expert, register_rewired
 
@@ -125,7 +126,7 @@ def test_the_ceiling_has_plenty_of_clean_data(monkeypatch):
         ({"tasks": "gaols"}, "unknown task 'gaols': did you mean 'goals'"),
         ({"tasks": []}, "at least one task"),
         ({"tasks": replace(SMALL, name="Lake")}, "a task of the suite"),
-        ({"tasks": SUITE_TASKS[0]}, "name that suite"),
+        ({"tasks": suite_1.TASKS[0]}, "name that suite"),
         ({"tasks": [SMALL, replace(SMALL, M=5)]}, "same name"),
         ({"tasks": replace(SMALL, T=257)}, "T must be at most 256"),
         ({"tasks": replace(SMALL, source_env_id="Pendulum")}, "different spaces"),
