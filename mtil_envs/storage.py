@@ -158,11 +158,10 @@ class NpzFormat:
     name: str
     version: int
     migrations: Mapping[int, Callable[[Arrays], None]] = field(default_factory=dict)  # from each version to the next
-    compressed: bool = False
 
-    def pack(self, arrays: Mapping[str, Any]) -> bytes:
+    def pack(self, arrays: Mapping[str, Any], compressed: bool = False) -> bytes:
         buffer = io.BytesIO()
-        save = np.savez_compressed if self.compressed else np.savez
+        save = np.savez_compressed if compressed else np.savez
         save(buffer, allow_pickle=False, format=self.name, format_version=self.version, **arrays)
         return buffer.getvalue()
 

@@ -9,10 +9,12 @@ import numpy as np
 from mtil_baselines.benchmark.method import Method, check_method, check_obs_type, method_name, needs_sources
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner, check_amount
 from mtil_baselines.learners.torch import Weights
-from mtil_baselines.learners.torch.keypoints import FrozenEncoder, KeypointPolicy
+from mtil_baselines.learners.torch.keypoints import behind_encoder, encoded
 from mtil_baselines.learners.torch.pixel_network import CHUNK, PixelNetwork
 from mtil_baselines.methods.baseline import TorchBaseline
 from mtil_envs.data.demos import Demonstrations
+from mtil_envs.policies.base_policy import BasePolicy
+from mtil_envs.policies.function_policy import as_policy
 from mtil_envs.spec.seeds import stream_seed
 from mtil_envs.storage import prefixed, within
 
@@ -21,7 +23,7 @@ _LEARNER = replace(SEQUENCE_LEARNER, learning_rate=1e-2, batch_size=32, weight_d
 
 @dataclass(frozen=True, repr=False)
 class PixelBaseline(TorchBaseline):
-    """Trains the encoder under a network that predicts four actions from the keypoints and `agent_pos`.
+    """Trains the encoder under a network that predicts four actions from the keypoints and the states.
 
     Attributes:
         keypoints: How many the encoder gives.
@@ -71,9 +73,9 @@ class PixelBC(EndToEnd):
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> None:
         """There is nothing to learn."""
 
-    def adapt(self, prior: None, target: Demonstrations, seed: int) -> KeypointPolicy:
+    def adapt(self, prior: None, target: Demonstrations, seed: int) -> BasePolicy:
         """The policy that is fitted to the target."""
-        return self._from_scratch([target], self.updates, seed).policy(target.action_space, self.play)
+        return self._from_scratch([target], self.updates, seed).policy(target, self.play)
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,9 +88,9 @@ class PixelPooled(EndToEnd):
         """A network that is not told the task."""
         return self._from_scratch(sources, self.pretrain_updates, seed, pool=True)
 
-    def adapt(self, prior: PixelNetwork, target: Demonstrations, seed: int) -> KeypointPolicy:
+    def adapt(self, prior: PixelNetwork, target: Demonstrations, seed: int) -> BasePolicy:
         """The prior as it is."""
-        return prior.policy(target.action_space, self.play)
+        return prior.policy(target, self.play)
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,19 +117,19 @@ class PixelFinetune(EndToEnd):
         """One network for all sources, and an embedding of each."""
         return self._from_scratch(sources, self.pretrain_updates, seed)
 
-    def adapt(self, prior: PixelNetwork, target: Demonstrations, seed: int) -> KeypointPolicy:
+    def adapt(self, prior: PixelNetwork, target: Demonstrations, seed: int) -> BasePolicy:
         """It starts from the embedding of the source that fits best."""
         rng = np.random.default_rng(stream_seed("fine-tuning", seed))
         learner = replace(self.learner, learning_rate=self.step_size, weight_decay=0)
         network = prior.nearest_to(target, rng).fitted([target], self.updates, learner, rng, self.device)
-        return network.policy(target.action_space, self.play)
+        return network.policy(target, self.play)
 
 
 @dataclass(frozen=True, repr=False)
 class OnKeypoints(PixelBaseline):
     """Lets a method for states take pixels, as in `pixel-mtbc` and `pixel-parts-first`.
 
-    The encoder is pretrained as in `pixel-finetune`, and then frozen. The method's states are `agent_pos` and the
+    The encoder is pretrained as in `pixel-finetune`, and then frozen. The method gets the states, and then the
     keypoints. It has the settings of `PixelBaseline`, whose `learner` and `device` are for the encoder alone.
 
     Attributes:
@@ -146,15 +148,16 @@ class OnKeypoints(PixelBaseline):
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> tuple[Weights, Any]:
         """The encoder, and the method's prior."""
         encoder = self._from_scratch(sources, self.pretrain_updates, seed).encoder
-        on_states = FrozenEncoder(encoder).encoded(sources) if needs_sources(self.method) else []
+        on_states = [encoded(encoder, source) for source in sources] if needs_sources(self.method) else []
         return encoder, self.method.pretrain(on_states, seed)
 
-    def adapt(self, prior: tuple[Weights, Any], target: Demonstrations, seed: int) -> KeypointPolicy:
+    def adapt(self, prior: tuple[Weights, Any], target: Demonstrations, seed: int) -> BasePolicy:
         """The method's policy, behind the encoder."""
-        weights, its_prior = prior
-        encoder = FrozenEncoder(weights)
-        [on_states] = encoder.encoded([target])
-        return KeypointPolicy(encoder, self.method.adapt(its_prior, on_states, seed))
+        encoder, its_prior = prior
+        on_states = encoded(encoder, target)
+        adapted = self.method.adapt(its_prior, on_states, seed)
+        policy = as_policy(adapted, target.action_space, on_states.observations.shape[1])
+        return behind_encoder(policy, encoder, target)
 
     def prior_arrays(self, prior: tuple[Weights, Any]) -> dict[str, np.ndarray]:
         """The method must store its own."""

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -19,10 +19,9 @@ from mtil_baselines.own_data.units import find_rescaling, rescaled
 from mtil_baselines.runner.seeding import seeded
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.base_policy import BasePolicy
+from mtil_envs.policies.function_policy import as_policy
 from mtil_envs.policies.transforms import Directions, Transform
-from mtil_envs.spec.actions import ActionSpace, check_actions
-from mtil_envs.spec.definition import Act
-from mtil_envs.storage import Arrays, PathLike
+from mtil_envs.spec.actions import counting_from_zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +46,8 @@ class Pretrained:
         seen, transforms = self.as_seen(target)
         with seeded(seed):
             policy: Any = method.adapt(prior, _lessons(method, seen, np.random.default_rng(seed)), seed)
-        if not callable(policy):
-            raise ValueError(f"adapt must return a function from observations to actions, got {type(policy).__name__}")
         assert seen.action_space is not None
-        if not isinstance(policy, BasePolicy):
-            policy = FunctionPolicy(policy, seen.action_space, target.observations.shape[1])
+        policy = as_policy(policy, seen.action_space, target.observations.shape[1])
         if policy.transforms:
             raise ValueError("adapt must return a policy without limits or transforms, which it is then given")
         columns = target.columns
@@ -129,11 +125,10 @@ def as_demonstrations(task: Task) -> Demonstrations:
     assert space is not None
     observation_space = spaces.Box(-np.inf, np.inf, task.observations.shape[1:], np.float32)
     arrays = task.observations, task.actions, task.episode_ends, task.final_observations
-    return Demonstrations(*arrays, observation_space, _counting_from_zero(space))
-
-
-def _counting_from_zero(space: ActionSpace) -> ActionSpace:
-    return spaces.Discrete(int(space.n)) if isinstance(space, spaces.Discrete) else copy.deepcopy(space)
+    instruction = next(iter(task.instructions.values())) if len(task.instructions) == 1 else None
+    return Demonstrations(
+        *arrays, observation_space, counting_from_zero(space), rate=task.rate, instruction=instruction
+    )
 
 
 def _with_true_final_observations(task: Task) -> Task:
@@ -143,41 +138,3 @@ def _with_true_final_observations(task: Task) -> Task:
     if is_dropped.all():
         raise ValueError(f"{task.name} has single steps and no next observations, which this method may need")
     return task.without_steps(is_dropped, "is_after_pause") if is_dropped.any() else copy.deepcopy(task)
-
-
-@dataclass(frozen=True, eq=False)
-class FunctionPolicy(BasePolicy):
-    """What a lab's `adapt` returned, as `function`, with names and the usual ways to call it. It cannot be saved."""
-
-    function: Act
-    action_space: ActionSpace
-    size: int
-
-    @property
-    def model_inputs(self) -> int:
-        return self.size
-
-    def start_episodes(self, count: int) -> None:
-        super().start_episodes(count)
-        if hasattr(self.function, "start_episodes"):
-            self.function.start_episodes(count)
-
-    def act(self, observations: np.ndarray) -> np.ndarray:
-        actions: Any = self.function(observations.copy())
-        if hasattr(actions, "detach"):  # a torch tensor
-            actions = actions.detach().cpu().numpy()
-        checked = check_actions(actions, _counting_from_zero(self.action_space), (len(observations),))
-        return checked + self.action_space.start if isinstance(self.action_space, spaces.Discrete) else checked
-
-    def save(self, path: PathLike) -> None:
-        self.arrays()
-
-    def arrays(self) -> dict[str, Any]:
-        raise ValueError(
-            "this method's policy is code of its own, which a file never holds: "
-            "use it in Python, or have adapt return an mtil_envs.Policy"
-        )
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, action_space: ActionSpace) -> Self:
-        raise ValueError("a function is never stored")

@@ -85,9 +85,8 @@ def data_set(
     ]
     rows = np.concatenate(kept)
     ends = np.cumsum([len(episode) for episode in kept])
-    return replace(
-        data, observations=data.observations[rows], actions=data.actions[rows], episode_ends=ends, rewards=None
-    )
+    observations, actions = data.observations[rows], data.actions[rows]
+    return replace(data, observations=observations, actions=actions, episode_ends=ends, rewards=None, rate=None)
 
 
 def reference_returns(expert: Expert) -> ReferenceReturns | tuple[()]:

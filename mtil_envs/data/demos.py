@@ -25,13 +25,21 @@ from mtil_envs.sim.view import View
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import check_count
-from mtil_envs.spec.observations import arrays_of, map_arrays
+from mtil_envs.spec.observations import Feature, arrays_of, features_of, images_of, map_arrays
 from mtil_envs.spec.recipe import Training
 from mtil_envs.spec.seeds import Purpose, episode_seeds
-from mtil_envs.storage import NpzFormat, PathLike, read_arrays, write_atomically
+from mtil_envs.storage import Arrays, NpzFormat, PathLike, prefixed, read_arrays, write_atomically
 
-FORMAT = NpzFormat("mtil demonstrations", version=1)
-PIXEL_FORMAT = NpzFormat("mtil pixel demonstrations", version=1, compressed=True)
+
+def _migrate_from_version_1(arrays: Arrays) -> None:
+    """Demonstrations with images had a format of their own, which left out the bounds of its two features."""
+    if "observations/pixels" in arrays:
+        space = pixel_space_of(arrays["observations/agent_pos"].shape[1:], arrays["observations/pixels"].shape[1:])
+        arrays |= _space_arrays(space)
+
+
+FORMAT = NpzFormat("mtil demonstrations", version=2, migrations={1: _migrate_from_version_1})
+FORMAT_NAMES = (FORMAT.name, "mtil pixel demonstrations")  # the second is of version 1
 MAX_TRANSITIONS = 2_000_000
 MAX_IMAGE_BYTES = 4 * 2**30  # of the steps of one score
 _MOST_BYTES = 2 * MAX_IMAGE_BYTES  # of a file, whose final observations may be as many as its steps
@@ -39,8 +47,7 @@ _EPISODES_AT_ONCE = 64
 _ATTEMPTS = 20  # an expert that has failed in so many episodes, and never succeeded, is given up
 _OBSERVED = ("observations", "final_observations")
 _REQUIRED = ("actions", "episode_ends")
-_OPTIONAL = ("rewards", "episode_seeds")
-_PIXEL_KEYS = ("agent_pos", "pixels")
+_OPTIONAL = ("rewards", "episode_seeds", "rate", "instruction")
 
 Unit = Literal["steps", "episodes"]
 
@@ -50,8 +57,8 @@ class Demonstrations:
     """Episodes laid end to end: raw observations, each with the action taken at it. `len` counts the steps.
 
     Attributes:
-        observations: A float32 row for each step. In the pixel suite it is a dictionary of two arrays with a row for
-            each step: `pixels`, the `uint8` images, and `agent_pos`.
+        observations: A float32 row for each step. With cameras it is a dictionary of arrays with a row for each step,
+            which `features` describes.
         actions: A row for each step, or an integer if they are discrete.
         episode_ends: One past each episode's last step. The last episode may be cut short.
         final_observations: What followed each episode's last step.
@@ -59,6 +66,8 @@ class Demonstrations:
         action_space: That of the environment.
         rewards: Of each step. A method is given None.
         episode_seeds: `env.reset(seed=...)` starts each episode again. A method is given None.
+        rate: The steps in a second, if that is known.
+        instruction: What the demonstrator was told to do, if that is known.
     """
 
     observations: Any
@@ -69,9 +78,19 @@ class Demonstrations:
     action_space: ActionSpace
     rewards: np.ndarray | None = None
     episode_seeds: np.ndarray | None = None
+    rate: float | None = None
+    instruction: str | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        """The parts of an observation by name, each with its `shape` and its `kind`, "state" or "image".
+
+        Where `observations` is one array, its name is "observation".
+        """
+        return features_of(self.observations)
 
     def episodes(self) -> list[slice]:
         """Each episode's rows."""
@@ -113,13 +132,23 @@ class Demonstrations:
         size = sum(array.nbytes for name in _OBSERVED for array in arrays_of(getattr(self, name))) + self.actions.nbytes
         if size > 0.99 * _MOST_BYTES:
             raise ValueError(f"demonstrations of more than {_MOST_BYTES >> 30} GiB could not be read again: save fewer")
-        if isinstance(self.observations, Mapping):
-            observed = {f"{name}/{key}": getattr(self, name)[key] for name in _OBSERVED for key in _PIXEL_KEYS}
-            write_atomically(Path(path), PIXEL_FORMAT.pack(arrays | observed))
-        else:
-            observed = {name: getattr(self, name) for name in _OBSERVED}
-            bounds = {"observation_low": self.observation_space.low, "observation_high": self.observation_space.high}
-            write_atomically(Path(path), FORMAT.pack(arrays | observed | bounds))
+        for name in _OBSERVED:
+            arrays |= _named_arrays(name, getattr(self, name))
+        arrays |= _space_arrays(self.observation_space)
+        write_atomically(Path(path), FORMAT.pack(arrays, compressed=bool(images_of(self.observations))))
+
+
+def _named_arrays(name: str, batch: Any) -> dict[str, np.ndarray]:
+    return prefixed(f"{name}/", batch) if isinstance(batch, Mapping) else {name: batch}
+
+
+def _space_arrays(space: Any) -> dict[str, np.ndarray]:
+    boxes = prefixed("/", space.spaces) if isinstance(space, spaces.Dict) else {"": space}
+    return {f"observation_{end}{name}": getattr(box, end) for name, box in boxes.items() for end in ("low", "high")}
+
+
+def _box(low: np.ndarray, high: np.ndarray) -> spaces.Box:
+    return spaces.Box(low, high, dtype=np.uint8 if low.dtype == np.uint8 else np.float32)
 
 
 def load_demonstrations(path: PathLike) -> Demonstrations:
@@ -129,22 +158,24 @@ def load_demonstrations(path: PathLike) -> Demonstrations:
         ValueError: For another kind of file, a damaged one, or one of a newer format.
     """
     arrays = read_arrays(path, FORMAT.name, _MOST_BYTES)
-    observed: dict[str, Any]
-    if str(arrays.get("format")) == PIXEL_FORMAT.name:
-        PIXEL_FORMAT.checked(arrays)
-        observed = {name: {key: arrays[f"{name}/{key}"] for key in _PIXEL_KEYS} for name in _OBSERVED}
-        space: Any = pixel_space_of(*(observed["observations"][key].shape[1:] for key in _PIXEL_KEYS))
-    else:
-        FORMAT.checked(arrays)
-        observed = {name: arrays[name] for name in _OBSERVED}
-        space = spaces.Box(arrays["observation_low"], arrays["observation_high"], dtype=np.float32)
+    if str(arrays.get("format")) in FORMAT_NAMES:
+        arrays["format"] = np.array(FORMAT.name)
+    FORMAT.checked(arrays)
+    features = list(arrays.within("observations/"))
+
+    def read(name: str) -> Any:
+        return {feature: arrays[f"{name}/{feature}"] for feature in features} if features else arrays[name]
+
+    boxes = map_arrays(_box, read("observation_low"), read("observation_high"))
     return Demonstrations(
-        **observed,
+        **{name: read(name) for name in _OBSERVED},
         **{name: arrays[name] for name in _REQUIRED},
-        observation_space=space,
+        observation_space=spaces.Dict(boxes) if features else boxes,
         action_space=read_action_space(arrays),
         rewards=arrays.get("rewards"),
         episode_seeds=arrays.get("episode_seeds"),
+        rate=float(arrays["rate"]) if "rate" in arrays else None,
+        instruction=str(arrays["instruction"]) if "instruction" in arrays else None,
     )
 
 
@@ -273,6 +304,7 @@ def collect(
         action_space=copy.deepcopy(definition.action_space),
         rewards=np.concatenate([episode.rewards for episode in kept]),
         episode_seeds=np.array([episode.seed for episode in kept]),
+        rate=None if family.dt == 1 else 1 / family.dt,
     )
     return data.first(n) if unit == "steps" else data.first_episodes(n)
 

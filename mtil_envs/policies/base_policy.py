@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtil_envs.policies.image_encoder import ImageEncoder
 from mtil_envs.policies.limits import Limits
 from mtil_envs.policies.transforms import Angles, Directions, Rescaling, Smoothing, Transform
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
@@ -29,6 +30,7 @@ from mtil_envs.storage import (
 
 Observations = ArrayLike | Mapping[str, Any]
 
+_ENCODER_PREFIX = "image_encoder/"
 _NAME_FIELDS = ("inputs", "outputs", "input_arrays")
 _TRANSFORMS: dict[str, type[Transform]] = {
     kind.NAME: kind for kind in (Angles, Limits, Rescaling, Directions, Smoothing)
@@ -57,6 +59,7 @@ class BasePolicy(ABC):
         input_arrays: For each input, the array of the data that it is part of, or "" if it was a column of its own.
         rate: How many times a second to call it, if its data says.
         transforms: What lies between the robot and the model, from the outside in.
+        image_encoder: With one, the policy takes a dictionary of states and images, and no array.
     """
 
     MODEL: ClassVar[str]  # its name in the file
@@ -66,6 +69,7 @@ class BasePolicy(ABC):
     input_arrays: tuple[str, ...] = field(default=(), kw_only=True)
     rate: float | None = field(default=None, kw_only=True)
     transforms: tuple[Transform, ...] = field(default=(), kw_only=True)
+    image_encoder: ImageEncoder | None = field(default=None, kw_only=True)
     _memories: dict[Transform, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -165,7 +169,9 @@ class BasePolicy(ABC):
         return act(rows)
 
     def _as_array(self, observations: Observations) -> np.ndarray:
-        if isinstance(observations, Mapping):
+        if self.image_encoder:
+            observations = self.image_encoder(observations)
+        elif isinstance(observations, Mapping):
             observations = self._from_dictionary(observations)
         rows = np.ascontiguousarray(observations, np.float32)
         if rows.shape[-1:] != (self.observation_size,):
@@ -237,18 +243,21 @@ def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _model_prefix(transforms: tuple[Transform, ...]) -> str:
+def _model_prefix(transforms: tuple[Transform, ...], image_encoder: ImageEncoder | None) -> str:
     """Of the model's arrays, where it does not act on raw numbers. A program that takes it to do so then fails."""
-    return "" if all(isinstance(transform, Limits) for transform in transforms) else "model/"
+    return "model/" if image_encoder or any(not isinstance(each, Limits) for each in transforms) else ""
 
 
 def policy_arrays(policy: Any) -> dict[str, Any]:
     """All that a policy's file holds."""
-    arrays = prefixed(_model_prefix(policy.transforms), policy.arrays() | action_space_arrays(policy.action_space))
+    prefix = _model_prefix(policy.transforms, policy.image_encoder)
+    arrays = prefixed(prefix, policy.arrays() | action_space_arrays(policy.action_space))
     arrays |= {"model": policy.MODEL, "transforms": np.array([each.NAME for each in policy.transforms], str)}
     arrays |= {each: getattr(policy, each) for each in (*_NAME_FIELDS, "rate") if getattr(policy, each)}
     for transform in policy.transforms:
         arrays |= prefixed(f"{transform.NAME}/", to_arrays(transform))
+    if policy.image_encoder:
+        arrays |= prefixed(_ENCODER_PREFIX, to_arrays(policy.image_encoder))
     return arrays
 
 
@@ -257,8 +266,9 @@ def read_policy_as(kind: Any, arrays: Arrays) -> Any:
     if unknown := set(arrays["transforms"].tolist()) - _TRANSFORMS.keys():
         raise ValueError(f"{arrays.path} has the transform {min(unknown)!r}, which this mtil lacks: upgrade mtil")
     transforms = tuple(from_arrays(_TRANSFORMS[name], arrays, f"{name}/") for name in arrays["transforms"].tolist())
-    model = arrays.within(_model_prefix(transforms))
+    encoder = from_arrays(ImageEncoder, arrays, _ENCODER_PREFIX) if arrays.within(_ENCODER_PREFIX) else None
+    model = arrays.within(_model_prefix(transforms, encoder))
     policy = kind.from_arrays(model, read_action_space(model))
     names = {each: tuple(arrays[each].tolist()) for each in _NAME_FIELDS if each in arrays}
     rate = float(arrays["rate"]) if "rate" in arrays else None
-    return replace(policy, **names, rate=rate, transforms=transforms)
+    return replace(policy, **names, rate=rate, transforms=transforms, image_encoder=encoder)

@@ -1,5 +1,6 @@
 """Action spaces: the one check that every action passes, and their stored form."""
 
+import copy
 from collections.abc import Mapping
 
 import numpy as np
@@ -45,3 +46,7 @@ def read_action_space(arrays: Mapping[str, np.ndarray]) -> ActionSpace:
     if "action_count" in arrays:
         return spaces.Discrete(int(arrays["action_count"]))
     return spaces.Box(arrays["action_low"], arrays["action_high"], dtype=np.float32)
+
+
+def counting_from_zero(space: ActionSpace) -> ActionSpace:
+    return spaces.Discrete(int(space.n)) if isinstance(space, spaces.Discrete) else copy.deepcopy(space)

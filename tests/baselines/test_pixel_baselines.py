@@ -8,9 +8,11 @@ import torch
 from gymnasium import spaces
 
 from mtil_baselines import OnKeypoints, PixelBC, PixelFinetune, PixelPooled, baseline, fit
-from mtil_baselines.learners.torch.fit import tensors
+from mtil_baselines.learners.torch.fit import as_arrays, tensors
 from mtil_baselines.learners.torch.keypoints import initial_encoder, keypoints
-from mtil_envs import Demonstrations, demonstrations
+from mtil_baselines.methods.catalog import PIXEL_BASELINES, make_baseline
+from mtil_envs import Demonstrations, demonstrations, load_demonstrations, load_policy
+from mtil_envs.policies.image_encoder import ImageEncoder
 from mtil_envs.sim.pixels import pixel_space_of
 
 pytestmark = [pytest.mark.newest_only, pytest.mark.slow]
@@ -55,6 +57,7 @@ def test_the_encoder_is_torchs_own_convolutions_and_a_softmax(shape):
     columns = weights.sum(2) @ torch.linspace(-4, 4, shape[1] // 2)
     expected = torch.stack([rows, columns], -1).flatten(1)
     torch.testing.assert_close(keypoints(encoder, images), expected, atol=1e-3, rtol=0)
+    np.testing.assert_allclose(ImageEncoder(as_arrays(encoder), {}, {}).keypoints(images), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("discrete", [False, True])
@@ -88,3 +91,68 @@ def test_bad_settings_and_states_are_refused():
         OnKeypoints(PixelBC())
     with pytest.raises(ValueError, match="pixel-mtbc takes only pixels"):
         fit([demonstrations("Pendulum", 0, 40)], "pixel-mtbc")
+
+
+@pytest.mark.parametrize("name", PIXEL_BASELINES)
+def test_a_stored_policy_takes_the_same_actions_on_a_batch_and_on_one_observation(name, tmp_path):
+    method = make_baseline(name, pretrain_updates=3, updates=3)
+    if isinstance(method, OnKeypoints):
+        method = replace(method, method=replace(method.method, pretrain_updates=3, updates=3))
+    target = squares(RED, 20, 2)
+    policy = method.adapt(method.pretrain([squares(RED, 20, 0), squares(BLUE, 20, 1)], 0), target, 0)
+    policy.save(tmp_path / "policy.npz")
+    expected = policy(target.observations)
+    np.testing.assert_array_equal(load_policy(tmp_path / "policy.npz")(target.observations), expected)
+    fourth = {feature: rows[3] for feature, rows in target.observations.items()}
+    np.testing.assert_allclose(load_policy(tmp_path / "policy.npz")(fourth), expected[3], atol=1e-5)
+
+
+def test_features_may_have_any_names_and_several_cameras(tmp_path):
+    def with_two_cameras(data):
+        images = data.observations["pixels"]
+        seen = {"front": np.full_like(images, 120), "joints": data.observations["agent_pos"], "wrist": images}
+        camera, joints = data.observation_space["pixels"], spaces.Box(-2, 2, (1,))
+        space = spaces.Dict(front=camera, joints=joints, wrist=camera)
+        return replace(data, observations=seen, final_observations=seen, observation_space=space)
+
+    data = replace(with_two_cameras(squares(RED, 200, 0)), rate=30.0, instruction="follow the red square")
+    data.save(tmp_path / "data.npz")
+    np.testing.assert_equal(vars(load_demonstrations(tmp_path / "data.npz")), vars(data))
+    assert data.features == {
+        "front": ("image", (12, 12, 3)),
+        "joints": ("state", (1,)),
+        "wrist": ("image", (12, 12, 3)),
+    }
+    unseen = with_two_cameras(squares(RED, 100, 9))
+    assert np.abs(PixelBC(150).adapt(None, data, 0)(unseen.observations) - unseen.actions).mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda seen: seen["pixels"], "takes a dictionary with 'pixels', 'agent_pos'"),
+        (lambda seen: {"agent_pos": seen["agent_pos"]}, "takes a dictionary with 'pixels'"),
+        (lambda seen: seen | {"pixels": seen["pixels"] / 255}, "as uint8, from 0 to 255; got float64"),
+        (lambda seen: seen | {"pixels": seen["pixels"][:, 2:]}, r"\(5, 12, 12, 3\), got \(5, 10, 12, 3\)"),
+        (lambda seen: seen | {"agent_pos": seen["agent_pos"][:2]}, r"'agent_pos' of shape \(5, 1\)"),
+    ],
+)
+def test_observations_of_another_form_are_refused(change, cause):
+    data = squares(RED, 5, 0)
+    with pytest.raises(ValueError, match=cause):
+        PixelBC(1).adapt(None, data, 0)(change(data.observations))
+
+
+def test_a_labs_function_acts_behind_the_encoder_and_cannot_be_saved(tmp_path):
+    class Widths:
+        def pretrain(self, sources, seed):
+            return sources[0].observations.shape[1]
+
+        def adapt(self, prior, target, seed):
+            return lambda rows: np.full((len(rows), 1), rows.shape[1] / prior / 2)
+
+    method, data = OnKeypoints(Widths(), 1), squares(RED, 5, 0)
+    policy = method.adapt(method.pretrain([data], 0), data, 0)
+    assert policy(data.observations).tolist() == [[0.5]] * 5
+    with pytest.raises(ValueError, match="code of its own"):
+        policy.save(tmp_path / "policy.npz")

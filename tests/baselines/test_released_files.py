@@ -33,7 +33,7 @@ FORMAT_1 = Path(__file__).parents[1] / "released" / "format-1"
 def test_no_array_is_lost(name, load, tmp_path):
     load(FORMAT_1 / f"{name}.npz").save(tmp_path / "again.npz")
     with np.load(FORMAT_1 / f"{name}.npz") as released, np.load(tmp_path / "again.npz") as again:
-        for array in set(released) - {"format_version"}:
+        for array in set(released) - {"format", "format_version"}:
             np.testing.assert_array_equal(again[array], released[array], err_msg=array)
 
 

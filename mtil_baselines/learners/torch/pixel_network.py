@@ -16,16 +16,17 @@ from mtil_baselines.learners.torch import Tensor, Weights, torch
 from mtil_baselines.learners.torch.batch import window_batch
 from mtil_baselines.learners.torch.fit import CPU, as_arrays, run_adam, tensors
 from mtil_baselines.learners.torch.keypoints import (
-    FrozenEncoder,
-    KeypointPolicy,
+    behind_encoder,
+    encoded,
     initial_encoder,
     keypoints,
     with_states,
 )
 from mtil_baselines.learners.torch.parts import folded, initial_parts, initial_weights, mean_error, outputs
 from mtil_envs.data.demos import Demonstrations
+from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
-from mtil_envs.spec.actions import ActionSpace
+from mtil_envs.spec.observations import images_of, states_of
 
 CHUNK = 4
 _EARLINESS = 2.0  # as in `SequenceBaseline`
@@ -35,7 +36,7 @@ _COMPARED_STEPS = 128  # of a target, on which the sources' embeddings are compa
 
 @dataclass(frozen=True, eq=False)
 class PixelNetwork:
-    """All in NumPy. `scaling` standardises `agent_pos` and the chunks, and leaves the keypoints as they are."""
+    """All in NumPy. `scaling` standardises the states and the chunks, and leaves the keypoints as they are."""
 
     scaling: ChunkScaling
     encoder: Weights
@@ -58,7 +59,7 @@ class PixelNetwork:
 
     def nearest_to(self, target: Demonstrations, rng: np.random.Generator) -> "PixelNetwork":
         """With the one embedding that has the least error on the target."""
-        data = Episodes.of(FrozenEncoder(self.encoder).encoded([target]))
+        data = Episodes.of([encoded(self.encoder, target)])
         rows = np.tile(rng.permutation(len(data))[:_COMPARED_STEPS], (len(self.parts["embedding"]), 1))
         batch = window_batch(data, rows, self.scaling, CPU, target.action_space)
         predicted = outputs(tensors(self.weights, CPU), tensors(self.parts, CPU), batch.inputs)
@@ -69,7 +70,7 @@ class PixelNetwork:
     ) -> "PixelNetwork":
         """With everything trained on these tasks. If it has one embedding, they all share that."""
         data = _without_images(tasks, self.encoder["maps"].shape[1])
-        images = np.concatenate([task.observations["pixels"] for task in tasks])
+        cameras = [np.concatenate(each) for each in zip(*(images_of(task.observations) for task in tasks), strict=True)]
         if len(self.parts["embedding"]) == 1:
             data = replace(data, tasks=np.zeros_like(data.tasks))
         all_steps = window_batch(data, np.arange(len(data)), self.scaling, device, tasks[0].action_space)
@@ -77,7 +78,8 @@ class PixelNetwork:
 
         def loss(_: int) -> Tensor:
             rows = data.redrawn(data.starts[rng.integers(len(data.ends), size=learner.batch_size)], rng, _EARLINESS)
-            batch, points = all_steps[rows[:, None]], keypoints(encoder, images[rows])[:, None]
+            batch = all_steps[rows[:, None]]
+            points = torch.cat([keypoints(encoder, images[rows]) for images in cameras], -1)[:, None]
             inputs = torch.cat([batch.inputs[..., : -points.shape[-1]], points], -1)
             return mean_error(weights, parts, replace(batch, inputs=inputs))
 
@@ -85,16 +87,17 @@ class PixelNetwork:
         run_adam(loss, weights.values(), updates, learner, without_decay)
         return PixelNetwork(self.scaling, as_arrays(encoder), as_arrays(weights), as_arrays(parts))
 
-    def policy(self, space: ActionSpace, play: int) -> KeypointPolicy:
+    def policy(self, target: Demonstrations, play: int) -> BasePolicy:
         """That of the first embedding."""
-        on_states = ChunkPolicy(self.scaling, space, play, folded(self.weights, self.parts))
-        return KeypointPolicy(FrozenEncoder(self.encoder), on_states)
+        on_states = ChunkPolicy(self.scaling, target.action_space, play, folded(self.weights, self.parts))
+        return behind_encoder(on_states, self.encoder, target)
 
 
 def _without_images(tasks: Sequence[Demonstrations], keypoint_count: int) -> Episodes:
     """Their states, with zeros in place of the keypoints."""
     blind = []
     for task in tasks:
-        joints = (each["agent_pos"] for each in (task.observations, task.final_observations))
-        blind.append(with_states(task, *(np.pad(each, [(0, 0), (0, 2 * keypoint_count)]) for each in joints)))
+        zeros = 2 * keypoint_count * len(images_of(task.observations))
+        states = map(states_of, (task.observations, task.final_observations))
+        blind.append(with_states(task, *(np.pad(each, [(0, 0), (0, zeros)]) for each in states)))
     return Episodes.of(blind)

@@ -38,7 +38,7 @@ def read(path: Path, naming: Naming) -> Task:
 
 def _is_ours(arrays: dict[str, StoredArray]) -> bool:
     stamp = arrays.get("format")
-    return stamp is not None and stamp.shape == () and str(stamp.load()) in (demos.FORMAT.name, demos.PIXEL_FORMAT.name)
+    return stamp is not None and stamp.shape == () and str(stamp.load()) in demos.FORMAT_NAMES
 
 
 def _describe(archive: zipfile.ZipFile, member: str) -> StoredArray:

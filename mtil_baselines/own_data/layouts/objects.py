@@ -18,7 +18,7 @@ def read(source: Any, name: str, naming: Naming) -> Task:
         if isinstance(source, Demonstrations):
             fields = ("observations", "actions", "episode_ends", "final_observations")
             task = task_of_arrays(name, in_memory({each: getattr(source, each) for each in fields}), naming)
-            return replace(task, action_space=source.action_space)
+            return replace(task, action_space=source.action_space, rate=source.rate)
         if isinstance(source, Mapping):
             return task_of_arrays(name, in_memory(source), naming)
         if isinstance(source, pd.DataFrame):
