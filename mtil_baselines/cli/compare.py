@@ -1,6 +1,7 @@
-"""Find out whether pretraining helps on your own demonstrations, and which method does best."""
+"""Find out whether pretraining helps on your own demonstrations, and which method does best. It resumes."""
 
 import argparse
+from pathlib import Path
 
 import pandas as pd
 
@@ -14,6 +15,7 @@ from mtil_baselines.own_data.comparison import (
     compare,
 )
 from mtil_baselines.own_data.naming import counted
+from mtil_baselines.runner.workers import worker_count
 
 NAME = "compare"
 
@@ -39,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_reading(parser)
     add("--updates", type=int, help="of each pretraining (default: the method's own)")
     add("--seed", type=int, default=0, help="default: 0")
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="keeps what is finished (default: results)")
+    options.add_workers(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -50,6 +54,8 @@ def execute(arguments: argparse.Namespace) -> None:
         **options.reading(arguments),
         updates=arguments.updates,
         seed=arguments.seed,
+        folder=arguments.out,
+        workers=worker_count(arguments.workers),
     )
     print("The error on held-out episodes, by the number of episodes that a method adapts to:")
     print(_table(errors, "error"))

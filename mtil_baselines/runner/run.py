@@ -4,16 +4,17 @@ import sys
 import tempfile
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mtil_baselines.benchmark.scores import Results, file_name, suite_of, write_scores
 from mtil_baselines.runner.attempts import Attempts, Shard
 from mtil_baselines.runner.backends import Backend, InProcess, Processes
 from mtil_baselines.runner.cache import Cache
 from mtil_baselines.runner.folders import read_folders, read_run
-from mtil_baselines.runner.jobs import Job, jobs_to_run, run_jobs
+from mtil_baselines.runner.jobs import Job, finished_result, jobs_to_run, run_jobs
 from mtil_baselines.runner.plan import Plan, Request
 from mtil_baselines.runner.store import Store
 from mtil_envs.storage import PathLike, require_writable
@@ -102,3 +103,15 @@ def run_request(
     if outcome.failure:
         raise outcome.failure
     return outcome
+
+
+def run_goals(goals: Sequence[Job], folder: PathLike | None, workers: int | None) -> dict[Job, Any]:
+    """As `run_request`, for jobs that are of no grid. It returns each one's result."""
+    backend = InProcess() if workers is None else Processes(workers)
+    with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
+        require_writable(Path(place))
+        store = Store(Path(place))
+        with _ONE_RUN_AT_A_TIME, closing(backend):
+            if failure := run_jobs(jobs_to_run(goals, store), store, backend):
+                raise failure
+        return {job: finished_result(job, store, None) for job in goals}

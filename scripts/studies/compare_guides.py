@@ -21,7 +21,7 @@ from mtil_baselines.own_data.naming import Naming
 from mtil_baselines.own_data.reading import read_tasks
 from mtil_baselines.own_data.settings import find_method
 from mtil_baselines.own_data.task import Task
-from mtil_baselines.own_data.training import Pretrained
+from mtil_baselines.own_data.training import Pretrained, pretrain
 from mtil_baselines.suites import metaworld
 from mtil_envs import demonstrations
 from mtil_envs.registry import lookup
@@ -102,7 +102,8 @@ def results_of(setting: Setting, methods: Sequence[str], folder: Path) -> pd.Dat
         env_id = setting.register()
         sources = recorded(env_id, setting.sources, SOURCE_EPISODES, folder)
         targets = recorded(env_id, setting.targets, TARGET_EPISODES, folder)
-        for name, pretrained in comparison.pretrain_each(missing, sources, SEED).items():
+        for name, method in missing.items():
+            pretrained = pretrain(method, sources, SEED)
             measure(pretrained, env_id, setting, targets).to_csv(folder / f"{name}.csv", index=False)
     return pd.concat([pd.read_csv(folder / f"{name}.csv").assign(method=name) for name in methods], ignore_index=True)
 

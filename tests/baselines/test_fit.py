@@ -11,6 +11,7 @@ import pytest
 
 from mtil_baselines import baseline, compare, fit, load_prior
 from mtil_baselines.methods.catalog import STATE_BASELINES
+from mtil_baselines.own_data import comparison
 from mtil_baselines.own_data.settings import settings_of
 from mtil_envs import load_policy
 
@@ -265,6 +266,55 @@ def test_compare_holds_out_each_task_and_measures_on_episodes_that_no_method_saw
     assert set(errors["median_error"][errors["method"] == "last action"]) == {0.5}  # of 1, 0, 4 and 0
 
 
+def waves(gain):
+    rng = np.random.default_rng(0)
+    return [{"obs": each, "acts": np.sin(gain * each[:, :1])} for each in rng.normal(size=(4, 30, 3))]
+
+
+@pytest.fixture
+def pretrainings(monkeypatch):
+    """The class of each method that `compare` pretrains."""
+    calls, pretrain = [], comparison.pretrain
+
+    def counted(method, *arguments):
+        calls.append(type(method).__name__)
+        return pretrain(method, *arguments)
+
+    monkeypatch.setattr(comparison, "pretrain", counted)
+    return calls
+
+
+@pytest.mark.slow
+@pytest.mark.newest_only
+def test_compare_pretrains_once_for_baselines_that_differ_in_their_adaptation(pretrainings):
+    methods = {name: replace(baseline(name), updates=3) for name in ("chunked", "lora", "data-retrieval")}
+    setting = {"episodes": [1, 2], "targets": 1, "updates": 3}
+    together = compare([waves(1), waves(2)], methods, **setting)
+    assert pretrainings == ["Chunked"]
+    alone = compare([waves(1), waves(2)], {"lora": methods["lora"]}, **setting)
+    assert together.query("method == 'lora'")["error"].tolist() == alone.query("method == 'lora'")["error"].tolist()
+
+
+def test_compare_reuses_a_baselines_errors_for_the_same_data_and_settings_alone(pretrainings, tmp_path):
+    setting = {"methods": ["mtbc-tuned", Spy()], "episodes": [1], "targets": 1, "updates": 20, "folder": tmp_path}
+    first = compare([waves(1), waves(2)], **setting)
+    pd.testing.assert_frame_equal(compare([waves(1), waves(2)], **setting), first)
+    assert pretrainings == ["MTBCMethod", "Spy", "Spy"]
+    for change in ({"seed": 1}, {"updates": 21}, {"episodes": [1, 2]}):
+        compare([waves(1), waves(2)], **setting | change)
+    compare([waves(1), waves(3)], **setting)
+    compare([waves(3), waves(2)], **setting)
+    assert pretrainings.count("MTBCMethod") == 6
+
+
+@pytest.mark.slow
+@pytest.mark.newest_only
+def test_compare_gives_the_same_errors_on_workers():
+    setting = {"methods": ["bc-tuned", "mtbc-tuned", Spy()], "episodes": [1], "updates": 20}
+    here, there = (compare([waves(1), waves(2)], **setting, workers=workers) for workers in (None, 1))
+    pd.testing.assert_frame_equal(here, there)
+
+
 def test_compare_on_one_task_pretrains_on_the_few_episodes_alone(shown):
     errors = compare([counting(6)], [Spy()], episodes=[2], actions="continuous")
     [pretrained_on, adapted_to] = [episodes_in(data) for _, data in shown]
@@ -282,7 +332,7 @@ def test_compare_on_one_task_pretrains_on_the_few_episodes_alone(shown):
 def test_compare_says_whether_pretraining_helps(mtil, capsys, gains, verdict):
     for index, gain in enumerate(gains):
         driving(gain, episodes=20, steps=6, seed=index).to_csv(f"{index}.csv")
-    assert mtil("compare 0.csv 1.csv --method bc-tuned pooled-tuned --episodes 1 --updates 300") == 0
+    assert mtil("compare 0.csv 1.csv --method bc-tuned pooled-tuned --episodes 1 --updates 300 --workers 1") == 0
     printed = capsys.readouterr().out
     assert [line.split()[0] for line in printed.splitlines()[1:6]] == [
         "episodes",
