@@ -78,7 +78,12 @@ def test_every_script_has_a_case():
     scripts = {
         path.relative_to(ROOT).as_posix() for path in [*ROOT.glob("scripts/**/*.py"), *ROOT.glob("benchmarks/*.py")]
     }
-    tested_below = ("release/ship_reference", "studies/score_pusht", "studies/drive_recordings")
+    tested_below = (
+        "release/ship_reference",
+        "release/check_shipped_scores",
+        "studies/score_pusht",
+        "studies/drive_recordings",
+    )
     assert scripts == {*CASES, *(f"scripts/{name}.py" for name in tested_below)}
 
 
@@ -122,6 +127,16 @@ def test_shipping_a_score_replaces_its_cell_and_keeps_the_others(run_script, mti
     assert cell.sum() == 1
     assert scores[cell].item() < 2
     pd.testing.assert_series_equal(scores[~cell], shipped["normalized_return"][~cell])
+
+
+@pytest.mark.slow
+@pytest.mark.newest_only
+def test_shipped_scores_are_reproduced_until_the_baseline_is_broken(run_script, monkeypatch, capfd):
+    script, flags = "scripts/release/check_shipped_scores.py", "--suite 2 --tasks skills --method bc-tuned --targets 2"
+    assert run_script(script, flags) == 0
+    assert "met    suite 2, bc-tuned" in capfd.readouterr().out
+    monkeypatch.setitem(catalog.BASELINES, "bc-tuned", replace(catalog.BASELINES["bc-tuned"], updates=1))
+    assert run_script(script, flags) == 1
 
 
 @pytest.mark.slow

@@ -141,27 +141,9 @@ def rerun_slice(
     slice_seed = secrets.randbelow(10**9) if slice_seed is None else check_count("slice_seed", slice_seed)
     targets = None if targets is None else check_count("targets", targets, minimum=1)
     claimed = entry.scores.dropna(subset="normalized_return").sort_values(_CELL, ignore_index=True)
-    export, cache = Path(data).resolve() if data else None, Cache()
+    export = Path(data).resolve() if data else None
     with in_a_copy_of(entry.source):
-        method = load_entry()
-
-        def rerun(rows: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
-            cells = claimed.iloc[rows]
-            purpose = "to measure their noise" if numbers[0] else "as they were claimed"
-            print(f"Running {len(cells):,} scores again, {purpose}.", file=sys.stderr)
-            methods = {
-                f"rerun {number}": Entry(
-                    _Rounded(method, number) if number else method, True, seed_offset=_SEED_STEP * number
-                )
-                for number in numbers
-            }
-            seeds = cells.groupby("task")["seed"].unique()
-            grids = [replace(grid, seeds=tuple(seeds[grid.name].tolist())) for grid in entry.suite.grids(seeds.index)]
-            request = suite_request(entry.suite, grids, {}, [], False, None, export)
-            request = replace(request, entries=methods, only=set(cells[_CELL].itertuples(index=False, name=None)))
-            scores = run_request(request, None, False, workers, cache).results.tables[entry.suite.experiment]
-            return np.array([_in_the_order_of(cells, scores[scores["method"] == name]) for name in methods])
-
+        rerun = make_rerun(entry.suite, claimed, Entry(load_entry(), own=True), workers, export)
         finding = noise.judge(claims_of(entry.suite, claimed), rerun, np.random.default_rng(slice_seed), targets)
 
     scores = claimed[_CELL].assign(claimed=claimed["normalized_return"], rerun=finding.reruns)
@@ -172,6 +154,31 @@ def rerun_slice(
     ]
     scores = scores.dropna(subset="rerun").reset_index(drop=True)
     return Verdict(scores, finding.difference, finding.allowance, slice_seed, _notes(entry), finding.detectable, faults)
+
+
+def make_rerun(
+    suite: Suite, claimed: pd.DataFrame, entry: Entry, workers: int | None, export: Path | None = None
+) -> noise.Rerun:
+    """The function that computes some rows of `claimed` again."""
+    cache = Cache()
+
+    def numbered(number: int) -> Entry:
+        method = _Rounded(entry.method, number) if number else entry.method
+        return replace(entry, method=method, seed_offset=_SEED_STEP * number)
+
+    def rerun(rows: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
+        cells = claimed.iloc[rows]
+        purpose = "to measure their noise" if numbers[0] else "as they were claimed"
+        print(f"Running {len(cells):,} scores again, {purpose}.", file=sys.stderr)
+        methods = {f"rerun {number}": numbered(number) for number in numbers}
+        seeds = cells.groupby("task")["seed"].unique()
+        grids = [replace(grid, seeds=tuple(seeds[grid.name].tolist())) for grid in suite.grids(seeds.index)]
+        request = suite_request(suite, grids, {}, [], False, None, export)
+        request = replace(request, entries=methods, only=set(cells[_CELL].itertuples(index=False, name=None)))
+        scores = run_request(request, None, False, workers, cache).results.tables[suite.experiment]
+        return np.array([_in_the_order_of(cells, scores[scores["method"] == name]) for name in methods])
+
+    return rerun
 
 
 def _in_the_order_of(claimed: pd.DataFrame, rerun: pd.DataFrame) -> np.ndarray:
