@@ -14,13 +14,13 @@ steps, the policy then fades to a constant action, and not to the sources' habit
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
 from mtil_baselines.learners.episodes import Episodes
-from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
+from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner, check_amount
 from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
 from mtil_baselines.learners.torch.batch import window_batch
 from mtil_baselines.learners.torch.fit import as_arrays, run_adam, tensors
@@ -41,19 +41,8 @@ from mtil_envs.spec.actions import ActionSpace
 from mtil_envs.spec.seeds import stream_seed
 from mtil_envs.storage import PREFIXED
 
-_MOST_PRETRAINING, _LEAST_FINETUNING, _MOST_FINETUNING = 6000, 200, 4000
-_MEASURED_BATCHES = 16  # on which the sources' error is measured
-_LEAST_INPUT_MAP = 0.15  # if the sources' maps are smaller, a target's is not fitted, as it would only fit noise
-
-_STEP_FACTORS = {"embedding": 1.0, "gates": 4.0, "input_map": 0.3, "output_map": 1.5}
-_SOURCE_PENALTIES = {"embedding": 0.2, "input_map": 4.5, "output_map": 1.8}
-_TARGET_PENALTIES = {"input_map": 20.0, "output_map": 6.0}
-
-_CANDIDATES, _COMPARED_STEPS = 4, 256
-_PART_UPDATES, _PART_STEP_SIZE = 120, 0.05
-_PART_STEP_FACTOR = 3.0  # beside the weights
-_USELESS_SHARE, _USELESS_FACTOR = 0.4, 4.0  # of the error of a constant action, and of the sources' error
-_GATE_LIMIT = 3.0  # a gate whose logit is beyond this hardly moves
+_PARTS = ("embedding", "gates", "input_map", "output_map")
+_MAPS = ("input_map", "output_map")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +66,24 @@ class PartsFirst(OnWindows):
         largest_step: The limit on that step size.
         replay: The weight in the fine-tuning of the sources' error, where the target's has 1.
         jitter: Where the sources are of hardly any use, the deviation of the noise on the inputs is this / sqrt(M).
+        most_pretraining: The limit on the updates of pretraining, where the data chooses them.
+        least_finetuning: The fewest updates of the fine-tuning, where the data chooses them.
+        most_finetuning: The most.
+        embedding_step: The factor on the embedding's step size. `gates_step`, `input_map_step` and `output_map_step`
+            are those of the other parts.
+        embedding_cost: The penalty on the size of the sources' embeddings. `input_map_cost` and `output_map_cost` are
+            those on their maps.
+        input_map_pull: How strongly the target's input map is held at the sources' mean. So does `output_map_pull`.
+        measured_batches: How many batches the sources' error is measured on.
+        least_input_map: If the sources' input maps are smaller, a target's is not fitted, as it would only fit noise.
+        candidates: How many sources' parts are fitted to the target, of which the best is kept.
+        compared_steps: How many of the target's steps they are compared on.
+        part_updates: The most updates that fit the parts.
+        part_step_size: The first step size of those.
+        part_step_factor: The parts' step size in the fine-tuning, as a multiple of the weights'.
+        gate_limit: A target's gates start with logits within this, since a gate beyond it hardly moves.
+        useless_share: The sources are of hardly any use if the parts leave this share of a constant action's error,
+            and `useless_factor` times the sources' error.
     """
 
     learner: Learner = field(default=replace(SEQUENCE_LEARNER, weight_decay=0.1), kw_only=True)
@@ -84,13 +91,36 @@ class PartsFirst(OnWindows):
     pretrain_updates: int | None = None
     updates: int | None = None
     earliness: float = 2.0
-    parts: str = " ".join(_STEP_FACTORS)
+    parts: str = " ".join(_PARTS)
     gate_cost: float = 0.05
     pull: float = 0.3
     boldness: float = 1.2e-3
     largest_step: float = 8e-3
     replay: float = 0.5
     jitter: float = 1.5
+    _: KW_ONLY
+    most_pretraining: int = 6000
+    least_finetuning: int = 200
+    most_finetuning: int = 4000
+    embedding_step: float = 1.0
+    gates_step: float = 4.0
+    input_map_step: float = 0.3
+    output_map_step: float = 1.5
+    embedding_cost: float = 0.2
+    input_map_cost: float = 4.5
+    output_map_cost: float = 1.8
+    input_map_pull: float = 20.0
+    output_map_pull: float = 6.0
+    measured_batches: int = 16
+    least_input_map: float = 0.15
+    candidates: int = 4
+    compared_steps: int = 256
+    part_updates: int = 120
+    part_step_size: float = 0.05
+    part_step_factor: float = 3.0
+    gate_limit: float = 3.0
+    useless_share: float = 0.4
+    useless_factor: float = 4.0
 
     adapt_settings: ClassVar[tuple[str, ...]] = ("updates", "pull", "boldness", "largest_step", "replay", "jitter")
     _prior_type = PartsPrior
@@ -100,28 +130,30 @@ class PartsFirst(OnWindows):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_parts(self.parts, _STEP_FACTORS)
+        check_parts(self.parts, _PARTS)
+        check_amount("part_step_size", self.part_step_size)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> PartsPrior:
         """The shared network, and each source's parts."""
         data = Episodes.of(sources)
         scaling, play = self._scaling_and_play(data)
-        updates = self.pretrain_updates or self._usual_pretraining(data, _MOST_PRETRAINING)
+        updates = self.pretrain_updates or self._usual_pretraining(data, self.most_pretraining)
         rng = np.random.default_rng(stream_seed("pretraining", seed))
         weights = tensors(initial_weights(rng, scaling, self.learner.hidden), self.device)
         parts = tensors(initial_parts(rng, scaling, len(sources), self.parts.split()), self.device)
         space = sources[0].action_space
         batches = episode_batches(data, self.learner.batch_size, self.earliness, rng, scaling, self.device, space)
+        with_costs = [name for name in ("embedding", *_MAPS) if name in parts]
 
         def loss(update: int) -> Tensor:
-            penalty = sum(weight * _size(parts[name]) for name, weight in _SOURCE_PENALTIES.items() if name in parts)
+            penalty = sum(getattr(self, f"{name}_cost") * _size(parts[name]) for name in with_costs)
             # Gates that closed at once would never learn what their inputs are good for.
             penalty = penalty + self.gate_cost * min(1, 3 * update / updates) * _open_gates(parts).mean()
             error = mean_error(weights, parts, next(batches), rng)
             return error + penalty / np.sqrt(len(data) / len(sources))
 
-        run_adam(loss, weights.values(), updates, self.learner, _with_step_factors(parts))
-        measured = [float(mean_error(weights, parts, next(batches))) for _ in range(_MEASURED_BATCHES)]
+        run_adam(loss, weights.values(), updates, self.learner, _with_step_factors(self, parts))
+        measured = [float(mean_error(weights, parts, next(batches))) for _ in range(self.measured_batches)]
         return PartsPrior(
             scaling, as_arrays(weights), play, as_arrays(parts), float(np.mean(measured)), data.for_replay(rng)
         )
@@ -129,11 +161,11 @@ class PartsFirst(OnWindows):
     def adapt(self, prior: PartsPrior, target: Demonstrations, seed: int) -> ChunkPolicy:
         """A plain network, with the target's parts folded in. It runs in NumPy alone."""
         data = self._target_episodes(prior, target)
-        updates = self.updates or int(np.clip(len(data), _LEAST_FINETUNING, _MOST_FINETUNING))
+        updates = self.updates or int(np.clip(len(data), self.least_finetuning, self.most_finetuning))
         fit = _TargetFit(
             self, prior, data, target.action_space, np.random.default_rng(stream_seed("fine-tuning", seed))
         )
-        fit.fit_parts(min(updates, _PART_UPDATES))
+        fit.fit_parts(min(updates, self.part_updates))
         if step_size := self.step_size(fit.error(), prior.source_error, len(data)):
             fit.fit_weights(updates, step_size)
         layers = folded(as_arrays(fit.weights), as_arrays(fit.parts))
@@ -154,29 +186,30 @@ class _TargetFit:
         self._method, self._prior, self._target, self._space, self._rng = method, prior, target, space, rng
         self._step_count = len(target)
         self._steps = window_batch(target, np.arange(self._step_count), prior.scaling, method.device, space)
-        self._compared_rows = rng.permutation(self._step_count)[:_COMPARED_STEPS]
+        self._compared_rows = rng.permutation(self._step_count)[: method.compared_steps]
         self._sources = tensors(prior.parts, method.device)
         self._means = {name: part.mean(0) for name, part in self._sources.items()}
         self._embedding_precision = _precision(self._sources["embedding"][:, 0])
-        is_map_idle = "input_map" in self._sources and _size(self._sources["input_map"]) < _LEAST_INPUT_MAP
+        is_map_idle = "input_map" in self._sources and _size(self._sources["input_map"]) < method.least_input_map
         self._frozen = ["input_map"] if is_map_idle else []
         self.weights = tensors(prior.weights, method.device)
         self.parts = self._sources
-        self._keep(_CANDIDATES, self._errors(self._compared_rows[: _COMPARED_STEPS // 4]))
+        self._keep(method.candidates, self._errors(self._compared_rows[: method.compared_steps // 4]))
 
     def error(self) -> float:
         return float(self._errors(self._compared_rows))
 
     def fit_parts(self, updates: int) -> None:
+        method = self._method
         if "gates" in self.parts:
-            self.parts["gates"].clamp_(-_GATE_LIMIT, _GATE_LIMIT)
-        size = max(1, self._method.learner.batch_size // 2 // len(self.parts["embedding"]))
+            self.parts["gates"].clamp_(-method.gate_limit, method.gate_limit)
+        size = max(1, method.learner.batch_size // 2 // len(self.parts["embedding"]))
 
         def loss(_: int) -> Tensor:
             return (self._errors(self._draw(size), self._rng) + self._pull() + self._penalties()).sum()
 
-        learner = replace(self._method.learner, learning_rate=_PART_STEP_SIZE)
-        run_adam(loss, [], updates, learner, _with_step_factors(self._fitted_parts()))
+        learner = replace(method.learner, learning_rate=method.part_step_size)
+        run_adam(loss, [], updates, learner, _with_step_factors(method, self._fitted_parts()))
         self._keep(1, self._errors(self._compared_rows) + self._pull() + self._penalties())
 
     def fit_weights(self, updates: int, step_size: float) -> None:
@@ -187,7 +220,7 @@ class _TargetFit:
         jitter = method.jitter / np.sqrt(self._step_count) if self._sources_are_useless() else 0.0
         if "gates" in self.parts:  # the target may need an input that its nearest source did not
             usual_openings = self._sources["gates"].sigmoid().mean(0)
-            self.parts["gates"].clamp_(min=usual_openings.logit()).clamp_(max=_GATE_LIMIT)
+            self.parts["gates"].clamp_(min=usual_openings.logit()).clamp_(max=method.gate_limit)
 
         def loss(update: int) -> Tensor:
             rows = np.resize(self._draw(size), size) if jitter else self._draw(size)
@@ -196,9 +229,8 @@ class _TargetFit:
             return new.sum() + method.replay * old
 
         learner = replace(method.learner, learning_rate=step_size, weight_decay=0)
-        run_adam(
-            loss, self.weights.values(), updates, learner, _with_step_factors(self._fitted_parts(), _PART_STEP_FACTOR)
-        )
+        parts = _with_step_factors(method, self._fitted_parts(), method.part_step_factor)
+        run_adam(loss, self.weights.values(), updates, learner, parts)
 
     def _sources_are_useless(self) -> bool:
         """Whether the parts leave much of the error of a constant action, and far more than the sources have."""
@@ -206,7 +238,10 @@ class _TargetFit:
             return False
         chunks = self._target.scaled(self._compared_rows, self._prior.scaling)[1]
         constant_error = np.abs(chunks - np.median(chunks, axis=0)).mean()
-        return self.error() > max(_USELESS_SHARE * constant_error, _USELESS_FACTOR * self._prior.source_error)
+        method = self._method
+        return self.error() > max(
+            method.useless_share * constant_error, method.useless_factor * self._prior.source_error
+        )
 
     def _fitted_parts(self) -> Tensors:
         return {name: part for name, part in self.parts.items() if name not in self._frozen}
@@ -236,11 +271,11 @@ class _TargetFit:
 
     def _penalties(self, gate_share: float = 1.0) -> Tensor:
         """Those on each candidate's gates and maps. A map costs less to move if the sources have moved theirs."""
-        steps = self._step_count
-        total = gate_share * self._method.gate_cost * _open_gates(self.parts) / np.sqrt(max(steps, _COMPARED_STEPS))
-        for name in filter(self._fitted_parts().__contains__, _TARGET_PENALTIES):
+        method, steps = self._method, self._step_count
+        total = gate_share * method.gate_cost * _open_gates(self.parts) / np.sqrt(max(steps, method.compared_steps))
+        for name in filter(self._fitted_parts().__contains__, _MAPS):
             sizes = ((self.parts[name] - self._means[name]).square().sum((1, 2)) + 1e-4).sqrt()
-            total = total + _TARGET_PENALTIES[name] * sizes / (1 + _size(self._sources[name]) ** 2) / steps
+            total = total + getattr(method, f"{name}_pull") * sizes / (1 + _size(self._sources[name]) ** 2) / steps
         return total
 
 
@@ -264,5 +299,5 @@ def _open_gates(parts: Tensors) -> Tensor:
     return parts["gates"].sigmoid().sum((1, 2))
 
 
-def _with_step_factors(parts: Tensors, factor: float = 1.0) -> list[tuple[Tensor, float]]:
-    return [(part, factor * _STEP_FACTORS[name]) for name, part in parts.items()]
+def _with_step_factors(method: PartsFirst, parts: Tensors, factor: float = 1.0) -> list[tuple[Tensor, float]]:
+    return [(part, factor * getattr(method, f"{name}_step")) for name, part in parts.items()]
