@@ -55,7 +55,7 @@ def test_the_command_alone_shows_the_shipped_table(mtil, capsys):
     assert mtil("suite --suite 1") == 0
     lines = capsys.readouterr().out.splitlines()
     columns = [name for line in lines if line.lstrip().startswith("method ") for name in line.split()[1:]]
-    assert columns == ["headline", "harm", *(task.name for task in suite_1.TASKS)]
+    assert columns == ["headline", "harm", "core-minutes", *(task.name for task in suite_1.TASKS)]
     rows = lines[1 : len(SUITE_BASELINES) + 1]
     assert {row.split()[0] for row in rows} == set(SUITE_BASELINES)
 
