@@ -1,7 +1,11 @@
 """The benchmark's environments, experts and demonstrations. Importing this registers the ids with Gymnasium."""
 
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any
+
+if metadata.version("gymnasium").startswith("0."):
+    # That Gymnasium loads dm_control as it starts, and fails with it if OpenGL is broken. Our way of loading does not.
+    import_module("mtil_envs.sim")
 
 from mtil_envs.ids import ENV_IDS, register_ids
 from mtil_envs.policies.limits import Limits

@@ -57,7 +57,8 @@ def test_every_way_of_being_partial_is_named():
     assert shortfall(SUITE, whole) == ""
     assert shortfall(SUITE, whole[3:]) == "3 scores missing"
     assert shortfall(SUITE, whole.query("task != 'lake' and seed < 3")) == "7 of 8 tasks, 3 of 5 seeds"
-    assert shortfall(SUITE, whole.assign(target=whole["target"] - 6).query("target < 30")) == "validation targets"
+    validation = whole.assign(target=whole["target"] - 6).query("target < 30 and seed < 3")
+    assert shortfall(SUITE, validation) == "validation targets"
 
 
 def board(methods):
