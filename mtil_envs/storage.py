@@ -28,7 +28,7 @@ DAMAGE = (  # what zipfile and NumPy raise for a damaged file
     MemoryError,
 )
 
-PREFIXED = {"prefixed": True}  # the metadata of a field, for `to_arrays`
+PREFIXED, NOT_STORED = {"prefixed": True}, {"stored": False}  # the metadata of a field, for `to_arrays`
 
 PathLike = str | os.PathLike[str]
 _Record = TypeVar("_Record")
@@ -85,7 +85,7 @@ def to_arrays(record: Any) -> dict[str, Any]:
     after `field/` if the field is `PREFIXED`.
     """
     arrays: dict[str, Any] = {}
-    for each in fields(record):
+    for each in _stored_fields(record):
         arrays |= field_arrays(each, getattr(record, each.name))
     return arrays
 
@@ -100,7 +100,11 @@ def field_arrays(its_field: Field[Any], value: Any) -> dict[str, Any]:
 
 def from_arrays(kind: type[_Record], arrays: Mapping[str, np.ndarray], prefix: str = "") -> _Record:
     """The inverse of `to_arrays`, for arrays whose names start with the prefix."""
-    return kind(**{each.name: read_field(each, arrays, prefix) for each in fields(kind)})  # type: ignore[arg-type]
+    return kind(**{each.name: read_field(each, arrays, prefix) for each in _stored_fields(kind)})
+
+
+def _stored_fields(record: Any) -> list[Field[Any]]:
+    return [each for each in fields(record) if each.metadata != NOT_STORED]
 
 
 def read_field(its_field: Field[Any], arrays: Mapping[str, np.ndarray], prefix: str = "") -> Any:

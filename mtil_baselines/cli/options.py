@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mtil_baselines.own_data.cleaning.clean import KEEPABLE
+from mtil_baselines.own_data.sources import split_layout
 from mtil_envs.storage import require_writable
 
 ID_HELP = "such as CheetahRun or mtil/CheetahRun-v0"
-DATA_HELP = "a LeRobot folder, a zarr, an HDF5, .npz or CSV file, a folder of episodes, or a Minari data set"
+DATA_HELP = (
+    "a LeRobot folder, a zarr, an HDF5, .npz or CSV file, a folder of episodes, a Minari data set, or module:PATH"
+)
 _LONGEST_RANGE = 10_000
 _CLEANING = ("task_per", "keep", "rate", "sparse")
 
@@ -118,6 +121,6 @@ def check_output(out: Path, inputs: Sequence[str]) -> None:
     """Before any training."""
     if out.is_dir():
         raise ValueError(f"--out must name a file, and {out} is a folder")
-    if out.exists() and any(Path(path).exists() and out.samefile(path) for path in inputs):
+    if out.exists() and any(path.exists() and out.samefile(path) for _, path in map(split_layout, inputs)):
         raise ValueError(f"--out would overwrite the input {out}")
     require_writable(out.parent)

@@ -39,7 +39,7 @@ class Episodes:
     @classmethod
     def of(cls, tasks: Sequence[Demonstrations]) -> "Episodes":
         examples = pooled_examples(examples_of_tasks(tasks))
-        lengths = [np.diff(task.episode_ends, prepend=0) for task in tasks]
+        lengths = [task.episode_lengths for task in tasks]
         numbers = np.arange(len(tasks)).repeat([len(each) for each in lengths])
         ends = np.concatenate(lengths).cumsum()
         space = tasks[0].action_space

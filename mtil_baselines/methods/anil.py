@@ -6,16 +6,16 @@ other steps of the task. Discrete actions are regressed as one-hots there.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.heads import solved_head
+from mtil_baselines.learners.learner import TORCH_LEARNER, Learner
 from mtil_baselines.learners.torch import Tensor, torch
 from mtil_baselines.learners.torch.batch import standard_steps
-from mtil_baselines.learners.torch.fit import as_network, initial_weights, run_adam, tensor
-from mtil_baselines.methods.baseline import TorchBaseline
+from mtil_baselines.learners.torch.fit import CPU, as_network, initial_weights, run_adam, tensor
+from mtil_baselines.methods.baseline import Baseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 from mtil_envs.policies.policy import Policy
@@ -26,21 +26,22 @@ _LOGIT_SCALE = 5.0  # from regressed one-hots to logits
 
 
 @dataclass(frozen=True, repr=False)
-class ANIL(TorchBaseline):
+class ANIL(Baseline):
     """`anil`. `inner_pull` is the formula's pull, and `pull` the target's. `earliness` is as in `Hierarchical`."""
 
     pretrain_updates: int = 3000
     inner_pull: float = 1.0
     pull: float = 6.0
     earliness: float = 3.0
+    learner: Learner = field(default=TORCH_LEARNER, kw_only=True)
+    device: str = field(default=CPU, kw_only=True)
 
     adapt_settings = ("pull",)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
         """The encoder, with W0 as its one head."""
         rng = np.random.default_rng(seed)
-        steps, scaling = standard_steps(sources, self.learner, self.device)
-        data = Episodes.of(sources)
+        steps, scaling, data = standard_steps(sources, self.learner, self.device)
         w = initial_weights(rng, sources[0], self.learner.hidden, self.device)
         ridge = tensor(self.inner_pull * np.eye(_SUPPORT_STEPS), self.device)
         scale = _LOGIT_SCALE if steps.classes else 1.0

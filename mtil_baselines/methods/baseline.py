@@ -1,4 +1,4 @@
-"""What our baselines share: a learner, checked settings, and a pretraining that several can reuse."""
+"""The base of our baselines: checked settings, a prior that can be stored, and a pretraining that several can share."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -7,22 +7,32 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mtil_baselines.benchmark.method import needs_sources
-from mtil_baselines.learners.learner import PAPER_LEARNER, TORCH_LEARNER, Learner, check_amount, check_learner
+from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER, Learner, check_amount, check_learner
 from mtil_baselines.learners.torch.fit import CPU, check_device
-from mtil_baselines.learners.torch.task_network import TaskNetwork, train_task_network
 from mtil_baselines.learners.trainers import check_trainer
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 from mtil_envs.spec.family import check_count
 from mtil_envs.storage import from_arrays, to_arrays
 
+NOT_FOR_CHUNKS = ("standardize", "saturate", "head_l2", "head_ridge", "source_cap")  # of a learner's settings
+_ABOVE_ZERO = ("step_size", "part_step_size", "variance_floor")
+
+Pretrain = Callable[[Sequence[Demonstrations], int, int, str, Learner], Network]
+
 
 @dataclass(frozen=True, repr=False)
 class Baseline:
-    """Each setting is a field. One of type int must be at least 1, and one of type float at least 0."""
+    """A network, and a way to `adapt` it. It has a `pretrain` of its own, or names another's as `shared_pretraining`.
+
+    Each setting is a field. One of type int must be at least 1, and one of type float at least 0. A baseline with a
+    `device` needs the torch extra, and trains there. Its prior and its policy are on the processor.
+    """
 
     learner: Learner = field(default=PAPER_LEARNER, kw_only=True)
 
+    shared_pretraining: ClassVar[Any]
+    unused_learner_settings: ClassVar[tuple[str, ...]] = ("head_l2", "head_ridge")
     reads_final_observations = False
     _prior_type: ClassVar[type] = Network
 
@@ -30,21 +40,27 @@ class Baseline:
         check_learner(self.learner)
         ours = next(base for base in type(self).__mro__ if base.__module__.startswith(__package__))
         for setting in fields(ours):  # a lab's subclass may add settings with other ranges
-            value = getattr(self, setting.name)
-            if value is None and isinstance(None, setting.type):  # type: ignore[arg-type]
-                continue
-            if setting.type in (int, int | None):
-                check_count(setting.name, value, minimum=1)
-            elif setting.type in (float, float | None):
-                check_amount(setting.name, value, zero=True)
-            elif setting.type is bool and not isinstance(value, bool):
-                raise ValueError(f"{setting.name} must be True or False, got {value!r}")
-            elif setting.name == "trainer":
-                check_trainer(value)
+            _check_setting(setting.name, setting.type, getattr(self, setting.name))
+        if ours is type(self):
+            self._check_unused_learner_settings()
+
+    def _check_unused_learner_settings(self) -> None:
+        """Any baseline takes a whole learner of ours. But no one of these settings may be changed to no effect."""
+        differences = [
+            [name for name in self.unused_learner_settings if getattr(self.learner, name) != getattr(whole, name)]
+            for whole in (type(self).learner, PAPER_LEARNER, TUNED_LEARNER)
+        ]
+        if changed := min(differences, key=len):
+            raise ValueError(f"{type(self).__name__} has no use for learner.{changed[0]}: leave it as it is")
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Any:
+        """The network that is fitted to the sources."""
+        return self.shared_pretraining(sources, seed)
 
     def counted_sources(self, sources: int) -> int:
         """How many sources' worth of samples its pretraining draws."""
-        return self.learner.counted_sources(sources)
+        has_one_batch = "source_cap" in self.unused_learner_settings
+        return min(sources, 1) if has_one_batch else self.learner.counted_sources(sources)
 
     def for_an_arm(self) -> Self:
         """With the settings that `fit` gives it where the actions are an arm's positions."""
@@ -69,11 +85,38 @@ class Baseline:
         return f"{type(self).__qualname__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
+def _check_setting(name: str, kind: Any, value: Any) -> None:
+    if value is None and kind in (int | None, float | None):
+        return
+    if kind in (int, int | None):
+        check_count(name, value, minimum=1)
+    elif kind in (float, float | None):
+        check_amount(name, value, zero=name not in _ABOVE_ZERO)
+    elif kind is bool and not isinstance(value, bool):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
+    elif name == "trainer":
+        check_trainer(value)
+    elif name == "device":
+        check_device(value)
+
+
+def needs_torch(method: object) -> bool:
+    return isinstance(method, Baseline) and hasattr(method, "device")
+
+
+def checked_parts(parts: object, known: Collection[str]) -> list[str]:
+    """Those that the text names between spaces, in the order of `known`."""
+    names = set(parts.split()) if isinstance(parts, str) else set()
+    if not names or not names <= set(known):
+        raise ValueError(f"parts must be some words of {' '.join(known)!r}, got {parts!r}")
+    return [name for name in known if name in names]
+
+
 @dataclass(frozen=True)
 class Pretraining:
     """A pretraining function with its settings. Baselines that have equal ones share the network that it gives."""
 
-    function: Callable[[Sequence[Demonstrations], int, int, str, Learner], Network]
+    function: Pretrain
     updates: int
     trainer: str
     learner: Learner
@@ -85,62 +128,6 @@ class Pretraining:
     read_prior = staticmethod(Network.from_arrays)
 
 
-class NetworkBaseline(Baseline):
-    """A baseline whose prior is the `Network` that its `_pretraining_function` gives."""
-
-    pretrain_updates: int
-    trainer: str
-    _pretraining_function: ClassVar[staticmethod]
-
-    @property
-    def shared_pretraining(self) -> Pretraining:
-        """What `pretrain` calls."""
-        return Pretraining(self._pretraining_function, self.pretrain_updates, self.trainer, self.learner)
-
-    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Network:
-        """The network that is fitted to the sources."""
-        return self.shared_pretraining(sources, seed)
-
-
-@dataclass(frozen=True, repr=False)
-class TorchBaseline(Baseline):
-    """A baseline that needs the torch extra to run. Its prior and its policy are on the processor.
-
-    Attributes:
-        device: Where torch trains, such as "cuda". Scores repeat on the processor. One that is absent is a ValueError.
-    """
-
-    learner: Learner = field(default=TORCH_LEARNER, kw_only=True)
-    device: str = field(default=CPU, kw_only=True)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_device(self.device)
-
-
-def check_parts(parts: object, known: Collection[str]) -> None:
-    names = set(parts.split()) if isinstance(parts, str) else set()
-    if not names or not names <= set(known):
-        raise ValueError(f"parts must be some words of {' '.join(known)!r}, got {parts!r}")
-
-
-class OnTaskNetwork(TorchBaseline):
-    """A baseline whose prior is a `TaskNetwork`. Its `parts` are some of those that have a penalty, between spaces."""
-
-    pretrain_updates: int
-    parts: str
-    dynamics = 0.0
-    earliness = 2.0
-    _prior_type = TaskNetwork
-    _penalties: ClassVar[dict[str, float]]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_parts(self.parts, self._penalties)
-
-    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> TaskNetwork:
-        """The shared network, and each source's parts."""
-        penalties = {name: penalty for name, penalty in self._penalties.items() if name in self.parts.split()}
-        return train_task_network(
-            sources, penalties, self.dynamics, self.pretrain_updates, seed, self.learner, self.earliness, self.device
-        )
+def pretrained_by(function: Pretrain) -> Any:
+    """The `shared_pretraining` of a baseline that has the settings `pretrain_updates` and `trainer`."""
+    return property(lambda method: Pretraining(function, method.pretrain_updates, method.trainer, method.learner))

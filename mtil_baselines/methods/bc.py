@@ -23,6 +23,7 @@ class BCMethod(Baseline):
     trainer: str = "compiled"
 
     needs_sources = False
+    unused_learner_settings = ("head_l2", "head_ridge", "source_cap")
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> None:
         """There is nothing to learn."""

@@ -75,6 +75,18 @@ PIXEL_BASELINES: dict[str, Any] = {
 }
 BASELINES = STATE_BASELINES | PIXEL_BASELINES
 PAPER_BASELINES = tuple(_ON_THE_NINE)  # those whose scores ship on the paper's ids
+# These differ in kind. A printed table shows the other baselines for states only if it is asked to.
+LEADING_BASELINES = (
+    "parts-first",
+    "flow",
+    "chunked",
+    "hierarchical",
+    "retrieval",
+    "mtbc-tuned",
+    "pooled-tuned",
+    "bc-tuned",
+)
+FURTHER_BASELINES = tuple(name for name in STATE_BASELINES if name not in (*LEADING_BASELINES, CEILING))
 
 
 def baseline(name: str) -> Method:

@@ -4,7 +4,6 @@ A network predicts the next few actions from the last few observations and an em
 mean absolute error or, for discrete actions, the cross-entropy.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,9 +12,7 @@ import numpy as np
 from mtil_baselines.benchmark.method import shared_pretraining
 from mtil_baselines.learners.torch import Tensor, Tensors, Weights, sequence
 from mtil_baselines.learners.torch.batch import Batch
-from mtil_baselines.learners.torch.sequence import SequencePrior
 from mtil_baselines.methods.sequence import SequenceBaseline
-from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 
@@ -43,18 +40,6 @@ class Chunked(SequenceBaseline):
         return ChunkPolicy(scaling, space, play, encoder)
 
 
-@dataclass(frozen=True, repr=False)
-class OnChunked(Chunked):
-    """A baseline that adapts `chunked`'s prior in another way. A run pretrains once for all of them."""
-
-    @property
-    def shared_pretraining(self) -> Any:
-        """That of `chunked` with the same settings."""
-        return shared_pretraining(self._as_chunked())
-
-    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> SequencePrior:
-        """`chunked`'s prior."""
-        return self._as_chunked().pretrain(sources, seed)
-
-    def _as_chunked(self) -> Chunked:
-        return Chunked(**{setting.name: getattr(self, setting.name) for setting in fields(Chunked)})
+def chunked_pretraining(method: Chunked) -> Any:
+    """The `shared_pretraining` of a baseline that adapts `chunked`'s prior in another way."""
+    return shared_pretraining(Chunked(**{setting.name: getattr(method, setting.name) for setting in fields(Chunked)}))

@@ -15,7 +15,7 @@ import numpy as np
 
 from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.torch.sequence import Finetuning, SequencePrior
-from mtil_baselines.methods.chunked import OnChunked
+from mtil_baselines.methods.chunked import Chunked, chunked_pretraining
 from mtil_envs.policies.chunk_policy import ChunkScaling
 
 _MOST_STRETCHES = 64  # of a longer target, a random choice is looked up
@@ -23,7 +23,7 @@ _STEPS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, repr=False)
-class DataRetrieval(OnChunked):
+class DataRetrieval(Chunked):
     """`data-retrieval`. It has the settings of `SequenceBaseline`, whose `replay` is the share of the retrieved steps.
 
     Attributes:
@@ -37,6 +37,8 @@ class DataRetrieval(OnChunked):
     matches: int = 128
     action_weight: float = 1.0
     relabel: bool = False
+
+    shared_pretraining = property(chunked_pretraining)
 
     def finetuning(self, prior: SequencePrior, target: Episodes, rng: np.random.Generator) -> Finetuning:
         return Finetuning(prior.weights, replayed=self.retrieve(prior, target, rng), relabel=self.relabel)

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from mtil_baselines.learners.heads import row_blocks, solved_head, summed_loss
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import fold_normalizer, mean_and_scale
-from mtil_baselines.methods.baseline import NetworkBaseline
+from mtil_baselines.methods.baseline import Baseline, pretrained_by
 from mtil_baselines.methods.pooled import fit_pooled
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
@@ -76,7 +76,7 @@ def infer_embedding(
 
 
 @dataclass(frozen=True, repr=False)
-class Embedding(NetworkBaseline):
+class Embedding(Baseline):
     """`embedding`: infers the target's embedding, and then corrects the shared head a little.
 
     It takes `pretrain_updates` for each source. A larger `spread` lets the embedding move further from the sources'
@@ -89,7 +89,7 @@ class Embedding(NetworkBaseline):
     pull: float = 3.0
 
     _from_nearest = False
-    _pretraining_function = staticmethod(fit_embedded)
+    shared_pretraining = pretrained_by(fit_embedded)
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
         """A plain network, with the embedding folded into its first bias."""

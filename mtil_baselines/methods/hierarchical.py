@@ -10,19 +10,20 @@ is near 1 if the sources' input maps differ. So the data decides what kind of me
 in every source hardly moves.
 """
 
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.learners.episodes import evenly_spaced_rows, target_rows
+from mtil_baselines.learners.learner import TORCH_LEARNER, Learner
 from mtil_baselines.learners.torch import Tensor, torch
 from mtil_baselines.learners.torch.batch import standard_steps
-from mtil_baselines.learners.torch.fit import run_adam
+from mtil_baselines.learners.torch.fit import CPU, run_adam
 from mtil_baselines.learners.torch.task_distribution import TaskDistribution
-from mtil_baselines.learners.torch.task_network import TaskNetwork, dynamics_nll, outputs
-from mtil_baselines.methods.baseline import OnTaskNetwork
+from mtil_baselines.learners.torch.task_network import TaskNetwork, dynamics_nll, outputs, train_task_network
+from mtil_baselines.methods.baseline import Baseline, checked_parts
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 from mtil_envs.policies.policy import Policy
@@ -30,10 +31,11 @@ from mtil_envs.policies.policy import Policy
 _TRUST_IN_DYNAMICS = 0.7
 _CANDIDATES = 12
 _STEP_SIZE, _COEFFICIENT_STEP_FACTOR = 0.15, 0.3
+_PENALTIES = {"embedding": 0.05, "input_map": 2.0, "output_map": 0.6, "head": 10.0}  # on each part, in pretraining
 
 
 @dataclass(frozen=True, repr=False)
-class Hierarchical(OnTaskNetwork):
+class Hierarchical(Baseline):
     """`hierarchical`.
 
     Attributes:
@@ -48,26 +50,37 @@ class Hierarchical(OnTaskNetwork):
             1 + sharpening x the loss left on the sources x the share of the target's actions that are at a bound.
     """
 
-    _penalties: ClassVar = {"embedding": 0.05, "input_map": 2.0, "output_map": 0.6, "head": 10.0}
-
     pretrain_updates: int = 5000
     updates: int = 240
-    parts: str = " ".join(_penalties)
+    parts: str = " ".join(_PENALTIES)
     dynamics: float = 2e-3
     earliness: float = 3.0
     trust: float = 0.7
     room: float = 0.3
     reach: float = 1.0
     sharpening: float = 5.0
+    learner: Learner = field(default=TORCH_LEARNER, kw_only=True)
+    device: str = field(default=CPU, kw_only=True)
 
     adapt_settings = ("updates", "trust", "room", "reach", "sharpening")
     reads_final_observations = True
+    _prior_type = TaskNetwork
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checked_parts(self.parts, _PENALTIES)
+
+    def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> TaskNetwork:
+        """The shared network, and each source's parts."""
+        penalties = {name: _PENALTIES[name] for name in checked_parts(self.parts, _PENALTIES)}
+        budget = self.pretrain_updates, self.learner, self.device
+        return train_task_network(sources, seed, penalties, self.dynamics, self.earliness, *budget)
 
     def adapt(self, prior: TaskNetwork, target: Demonstrations, seed: int) -> Policy:
         """A plain network. The sources that fit best are each fitted briefly, and then the best of those in full."""
         rng = np.random.default_rng(seed)
         prior = prior.to(self.device)
-        steps, _ = standard_steps([target], self.learner, self.device, prior.scaling)
+        steps, *_ = standard_steps([target], self.learner, self.device, prior.scaling)
         action_size = steps.chunks.shape[1]
         variance_floor = self.room * (1 if steps.classes else 2 * prior.source_loss / action_size)
         distribution = TaskDistribution(prior.parts, variance_floor, self.reach)

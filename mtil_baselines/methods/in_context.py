@@ -9,13 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import TORCH_LEARNER, Learner
 from mtil_baselines.learners.scaling import Scaling
 from mtil_baselines.learners.torch import Tensor, Tensors, Weights, fit, torch
 from mtil_baselines.learners.torch.batch import Batch, standard_steps
 from mtil_baselines.learners.torch.fit import as_arrays, linear, tensors
-from mtil_baselines.methods.baseline import TorchBaseline
+from mtil_baselines.methods.baseline import Baseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.policy import Policy
 
@@ -32,10 +31,11 @@ class ContextPrior:
 
 
 @dataclass(frozen=True, repr=False)
-class InContext(TorchBaseline):
+class InContext(Baseline):
     """`in-context`. `earliness` is as in `Hierarchical`."""
 
     learner: Learner = field(default=replace(TORCH_LEARNER, learning_rate=4e-3), kw_only=True)
+    device: str = field(default=fit.CPU, kw_only=True)
     pretrain_updates: int = 4000
     earliness: float = 4.0
 
@@ -44,8 +44,7 @@ class InContext(TorchBaseline):
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> ContextPrior:
         """The policy and the set encoder, trained to act on a task after reading a segment of it."""
         rng = np.random.default_rng(seed)
-        steps, scaling = standard_steps(sources, self.learner, self.device)
-        data = Episodes.of(sources)
+        steps, scaling, data = standard_steps(sources, self.learner, self.device)
         inputs, actions, hidden = steps.inputs.shape[1], steps.chunks.shape[1], self.learner.hidden
         widths = inputs + actions, hidden, hidden, hidden, _CONTEXT_SIZE, 4 * hidden + 2 * actions
         w = fit.initial_weights(rng, sources[0], hidden, self.device)

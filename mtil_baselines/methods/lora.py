@@ -18,18 +18,20 @@ from mtil_baselines.learners.torch import Tensor, Tensors, Weights
 from mtil_baselines.learners.torch.batch import Batch
 from mtil_baselines.learners.torch.fit import initial_layer
 from mtil_baselines.learners.torch.sequence import Finetuning, SequencePrior
-from mtil_baselines.methods.chunked import OnChunked
+from mtil_baselines.methods.chunked import Chunked, chunked_pretraining
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
 
 
 @dataclass(frozen=True, repr=False)
-class LoRA(OnChunked):
+class LoRA(Chunked):
     """`lora`. It has the settings of `SequenceBaseline`, and `rank`, the most that a layer's change can have."""
 
     step_size: float = 6e-4
     replay: float = 0.0
     rank: int = 8
+
+    shared_pretraining = property(chunked_pretraining)
 
     def finetuning(self, prior: SequencePrior, target: Episodes, rng: np.random.Generator) -> Finetuning:
         adapters = {}
@@ -48,6 +50,6 @@ class LoRA(OnChunked):
 
 
 def _merged(weights: Mapping[str, Any]) -> dict[str, Any]:
-    """W + A B for each layer, in torch or in NumPy."""
+    """W + A B for each layer, in torch or in NumPy. In pretraining there is no A or B."""
     adapted = [name for name in weights if f"A/{name}" in weights]
-    return {name: weights[name] + weights[f"A/{name}"] @ weights[f"B/{name}"] for name in adapted}
+    return {name: weights[name] + weights[f"A/{name}"] @ weights[f"B/{name}"] for name in adapted} or dict(weights)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.trainers import fit_network
-from mtil_baselines.methods.baseline import NetworkBaseline
+from mtil_baselines.methods.baseline import Baseline, pretrained_by
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 from mtil_envs.policies.policy import Policy
@@ -16,14 +16,8 @@ def fit_heads(sources: Sequence[Demonstrations], updates: int, seed: int, traine
     return fit_network(sources, updates, seed, trainer, learner, head_l2=learner.head_l2)
 
 
-class OnMultitaskEncoder(NetworkBaseline):
-    """The base of MTBC, and of the baselines that differ from it in their adaptation alone."""
-
-    _pretraining_function = staticmethod(fit_heads)
-
-
 @dataclass(frozen=True, repr=False)
-class MTBCMethod(OnMultitaskEncoder):
+class MTBCMethod(Baseline):
     """`mtbc`: pretrains one encoder with a head per source, then fits a fresh head on the frozen encoder.
 
     A bad setting is a ValueError.
@@ -38,6 +32,9 @@ class MTBCMethod(OnMultitaskEncoder):
     pretrain_updates: int = 30_000
     updates: int = 20_000
     trainer: str = "compiled"
+
+    shared_pretraining = pretrained_by(fit_heads)
+    unused_learner_settings = ()
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
         """The prior's encoder, bit for bit, under a head that is fitted to the target."""

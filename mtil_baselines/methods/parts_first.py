@@ -20,7 +20,7 @@ from typing import ClassVar
 import numpy as np
 
 from mtil_baselines.learners.episodes import Episodes
-from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner, check_amount
+from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
 from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
 from mtil_baselines.learners.torch.batch import window_batch
 from mtil_baselines.learners.torch.fit import as_arrays, run_adam, tensors
@@ -33,7 +33,7 @@ from mtil_baselines.learners.torch.parts import (
     outputs,
 )
 from mtil_baselines.learners.torch.sequence import ChunkPrior
-from mtil_baselines.methods.baseline import check_parts
+from mtil_baselines.methods.baseline import checked_parts
 from mtil_baselines.methods.sequence import OnWindows
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy
@@ -130,8 +130,7 @@ class PartsFirst(OnWindows):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_parts(self.parts, _PARTS)
-        check_amount("part_step_size", self.part_step_size)
+        checked_parts(self.parts, _PARTS)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> PartsPrior:
         """The shared network, and each source's parts."""

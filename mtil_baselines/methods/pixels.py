@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from mtil_baselines.benchmark.method import Method, check_method, check_obs_type, method_name, needs_sources
-from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner, check_amount
+from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
 from mtil_baselines.learners.torch import Weights
-from mtil_baselines.learners.torch.keypoints import behind_encoder, encoded
+from mtil_baselines.learners.torch.fit import CPU
+from mtil_baselines.learners.torch.keypoints import encoded
 from mtil_baselines.learners.torch.pixel_network import CHUNK, PixelNetwork
-from mtil_baselines.methods.baseline import TorchBaseline
+from mtil_baselines.methods.baseline import NOT_FOR_CHUNKS, Baseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.function_policy import as_policy
+from mtil_envs.policies.image_encoder import Backbone, ImageEncoder, colour_patches
 from mtil_envs.spec.seeds import stream_seed
 from mtil_envs.storage import prefixed, within
 
@@ -22,51 +24,49 @@ _LEARNER = replace(SEQUENCE_LEARNER, learning_rate=1e-2, batch_size=32, weight_d
 
 
 @dataclass(frozen=True, repr=False)
-class PixelBaseline(TorchBaseline):
+class PixelBaseline(Baseline):
     """Trains the encoder under a network that predicts four actions from the keypoints and the states.
 
     Attributes:
         keypoints: How many the encoder gives.
+        device: As for `OnWindows`.
     """
 
     _: KW_ONLY
-    learner: Learner = field(default=_LEARNER)
+    learner: Learner = _LEARNER
     keypoints: int = 16
+    device: str = CPU
 
     obs_types = ("pixels",)
+    unused_learner_settings = NOT_FOR_CHUNKS
     _prior_type = PixelNetwork
-
-    def counted_sources(self, sources: int) -> int:
-        """A batch has one size, however many sources there are."""
-        return min(sources, 1)
-
-    def _from_scratch(
-        self, tasks: Sequence[Demonstrations], updates: int, seed: int, pool: bool = False
-    ) -> PixelNetwork:
-        rng = np.random.default_rng(stream_seed("pretraining", seed))
-        network = PixelNetwork.initial(tasks, self.keypoints, self.learner.hidden, rng)
-        if pool:
-            network = network.with_embedding(0)
-        return network.fitted(tasks, updates, self.learner, rng, self.device)
-
-
-@dataclass(frozen=True, repr=False)
-class EndToEnd(PixelBaseline):
-    """A baseline whose policy is that network. It takes `play` of the four actions before it predicts again."""
-
-    play: int = field(default=2, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.play > CHUNK:
-            raise ValueError(f"play must be at most the chunk's {CHUNK} actions, got {self.play}")
+        if (play := getattr(self, "play", 1)) > CHUNK:
+            raise ValueError(f"play must be at most the chunk's {CHUNK} actions, got {play}")
+
+    def _from_scratch(
+        self,
+        tasks: Sequence[Demonstrations],
+        updates: int,
+        seed: int,
+        pool: bool = False,
+        backbone: Backbone = colour_patches,
+    ) -> PixelNetwork:
+        rng = np.random.default_rng(stream_seed("pretraining", seed))
+        network = PixelNetwork.initial(tasks, backbone, self.keypoints, self.learner.hidden, rng)
+        if pool:
+            network = network.with_embedding(0)
+        return network.fitted(tasks, backbone, updates, self.learner, rng, self.device)
 
 
 @dataclass(frozen=True, repr=False)
-class PixelBC(EndToEnd):
-    """`pixel-bc`: ignores the sources, and takes `updates` on the target. It has the settings of `EndToEnd`."""
+class PixelBC(PixelBaseline):
+    """`pixel-bc`: ignores the sources, and takes `updates` on the target. `play` is as in `PixelFinetune`."""
 
     updates: int = 800
+    play: int = field(default=2, kw_only=True)
 
     needs_sources = False
 
@@ -79,10 +79,11 @@ class PixelBC(EndToEnd):
 
 
 @dataclass(frozen=True, repr=False)
-class PixelPooled(EndToEnd):
-    """`pixel-pooled`: one policy for all sources, which ignores the target. It has the settings of `EndToEnd`."""
+class PixelPooled(PixelBaseline):
+    """`pixel-pooled`: one policy for all sources, which ignores the target. Its settings are as in `PixelFinetune`."""
 
     pretrain_updates: int = 3000
+    play: int = field(default=2, kw_only=True)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> PixelNetwork:
         """A network that is not told the task."""
@@ -94,24 +95,22 @@ class PixelPooled(EndToEnd):
 
 
 @dataclass(frozen=True, repr=False)
-class PixelFinetune(EndToEnd):
-    """`pixel-finetune`: fine-tunes every weight, the encoder's too. It has the settings of `EndToEnd`.
+class PixelFinetune(PixelBaseline):
+    """`pixel-finetune`: fine-tunes every weight, the encoder's too. It has the settings of `PixelBaseline`.
 
     Attributes:
         pretrain_updates: Each takes one batch from all the sources' steps.
         updates: Of the fine-tuning on the target.
         step_size: The first of the fine-tuning.
+        play: How many of the four actions the policy takes before it predicts again.
     """
 
     pretrain_updates: int = 3000
     updates: int = 200
     step_size: float = 2e-3
+    play: int = field(default=2, kw_only=True)
 
     adapt_settings = ("updates", "step_size", "play")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_amount("step_size", self.step_size)
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> PixelNetwork:
         """One network for all sources, and an embedding of each."""
@@ -121,7 +120,9 @@ class PixelFinetune(EndToEnd):
         """It starts from the embedding of the source that fits best."""
         rng = np.random.default_rng(stream_seed("fine-tuning", seed))
         learner = replace(self.learner, learning_rate=self.step_size, weight_decay=0)
-        network = prior.nearest_to(target, rng).fitted([target], self.updates, learner, rng, self.device)
+        network = prior.nearest_to(target, rng).fitted(
+            [target], colour_patches, self.updates, learner, rng, self.device
+        )
         return network.policy(target, self.play)
 
 
@@ -135,10 +136,13 @@ class OnKeypoints(PixelBaseline):
     Attributes:
         method: A baseline or your own.
         pretrain_updates: Of the encoder.
+        backbone: The encoder's first, fixed part: a function from `uint8` images, as (count, rows, columns, 3), to
+            maps of features, as (count, rows, columns, features). A policy with your own cannot be saved.
     """
 
     method: Method
     pretrain_updates: int = 3000
+    backbone: Backbone = field(default=colour_patches, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -147,17 +151,19 @@ class OnKeypoints(PixelBaseline):
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> tuple[Weights, Any]:
         """The encoder, and the method's prior."""
-        encoder = self._from_scratch(sources, self.pretrain_updates, seed).encoder
-        on_states = [encoded(encoder, source) for source in sources] if needs_sources(self.method) else []
+        encoder = self._from_scratch(sources, self.pretrain_updates, seed, backbone=self.backbone).encoder
+        on_states = (
+            [encoded(encoder, self.backbone, source) for source in sources] if needs_sources(self.method) else []
+        )
         return encoder, self.method.pretrain(on_states, seed)
 
     def adapt(self, prior: tuple[Weights, Any], target: Demonstrations, seed: int) -> BasePolicy:
         """The method's policy, behind the encoder."""
         encoder, its_prior = prior
-        on_states = encoded(encoder, target)
+        on_states = encoded(encoder, self.backbone, target)
         adapted = self.method.adapt(its_prior, on_states, seed)
         policy = as_policy(adapted, target.action_space, on_states.observations.shape[1])
-        return behind_encoder(policy, encoder, target)
+        return replace(policy, image_encoder=ImageEncoder.of(encoder, self.backbone, target.features))
 
     def prior_arrays(self, prior: tuple[Weights, Any]) -> dict[str, np.ndarray]:
         """The method must store its own."""

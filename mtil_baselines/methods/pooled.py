@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.trainers import fit_network
-from mtil_baselines.methods.baseline import NetworkBaseline
+from mtil_baselines.methods.baseline import Baseline, pretrained_by
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 from mtil_envs.policies.policy import Policy
@@ -17,13 +17,13 @@ def fit_pooled(sources: Sequence[Demonstrations], updates: int, seed: int, train
 
 
 @dataclass(frozen=True, repr=False)
-class Pooled(NetworkBaseline):
+class Pooled(Baseline):
     """`pooled`: one policy for all. It takes `pretrain_updates` for each source; the rest is as for `MTBCMethod`."""
 
     pretrain_updates: int = 30_000
     trainer: str = "compiled"
 
-    _pretraining_function = staticmethod(fit_pooled)
+    shared_pretraining = pretrained_by(fit_pooled)
 
     def adapt(self, prior: Network, target: Demonstrations, seed: int) -> Policy:
         """The prior as it is."""

@@ -10,14 +10,15 @@ import numpy as np
 
 from mtil_baselines.learners.fit import examples_of
 from mtil_baselines.learners.heads import regression_targets
-from mtil_baselines.methods.mtbc import OnMultitaskEncoder
+from mtil_baselines.methods.baseline import Baseline, pretrained_by
+from mtil_baselines.methods.mtbc import fit_heads
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 from mtil_envs.policies.retrieval_policy import RetrievalPolicy
 
 
 @dataclass(frozen=True, repr=False)
-class Retrieval(OnMultitaskEncoder):
+class Retrieval(Baseline):
     """`retrieval`: pretrains as `MTBCMethod` does, and trains nothing on the target.
 
     Attributes:
@@ -31,6 +32,9 @@ class Retrieval(OnMultitaskEncoder):
     neighbours: int = 2
     width: float = 0.2
     focus: float = 1.0
+
+    shared_pretraining = pretrained_by(fit_heads)
+    unused_learner_settings = ("head_ridge",)
 
     def for_an_arm(self) -> Self:
         """With a mean over many steps, unless that was changed, so that the commands do not jump between them."""

@@ -9,12 +9,13 @@ import numpy as np
 
 from mtil_baselines.learners import windows
 from mtil_baselines.learners.episodes import Episodes
-from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner, check_amount
+from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
 from mtil_baselines.learners.pairs import NO_PAIRS
 from mtil_baselines.learners.torch import Tensor, Tensors, Weights
 from mtil_baselines.learners.torch.batch import Batch
+from mtil_baselines.learners.torch.fit import CPU
 from mtil_baselines.learners.torch.sequence import ChunkPrior, Finetuning, SequencePrior, SequenceTrainer
-from mtil_baselines.methods.baseline import TorchBaseline
+from mtil_baselines.methods.baseline import NOT_FOR_CHUNKS, Baseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
 from mtil_envs.spec.actions import ActionSpace
@@ -26,7 +27,7 @@ _FINETUNING_PASSES, _MOST_FINETUNING = 10, 4000
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class OnWindows(TorchBaseline):
+class OnWindows(Baseline):
     """Predicts a chunk of actions from a window of observations.
 
     A setting that is None is chosen from the data. docs/few_shot.md has the rules.
@@ -38,6 +39,7 @@ class OnWindows(TorchBaseline):
         variance_floor: Whitening divides each principal direction of the inputs by sqrt(its variance + this).
         angles: Whether to give the network the sine and cosine of each column that wraps around as an angle does.
         differences: Whether to give it the difference of each two columns that are one coordinate of two things.
+        device: Where torch trains, such as "cuda". Scores repeat on the processor. One that is absent is a ValueError.
     """
 
     history: int | None = None
@@ -46,7 +48,9 @@ class OnWindows(TorchBaseline):
     variance_floor: float | None = None
     angles: bool = True
     differences: bool = True
+    device: str = CPU
 
+    unused_learner_settings = NOT_FOR_CHUNKS
     # What a subclass predicts and plays where the actions are smooth.
     _usual_chunk: ClassVar[int]
     _longest_play: ClassVar[int]
@@ -54,14 +58,8 @@ class OnWindows(TorchBaseline):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.variance_floor is not None:
-            check_amount("variance_floor", self.variance_floor)
         if self.chunk is not None:
             self._check_play(self.chunk)
-
-    def counted_sources(self, sources: int) -> int:
-        """A batch has one size, however many sources there are."""
-        return min(sources, 1)
 
     def for_an_arm(self) -> Self:
         """With what is left to the data set for an arm that is driven by positions, and that is told its directions."""
@@ -126,7 +124,6 @@ class SequenceBaseline(OnWindows, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_amount("step_size", self.step_size)
         if self.replay >= 1:
             raise ValueError(f"replay must be below 1, got {self.replay!r}")
 

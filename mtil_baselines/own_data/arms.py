@@ -88,7 +88,7 @@ def with_leading_commands(task: Task) -> Task:
     motion = _Motion.of(task)
     speed = motion.usual_speed()
     can_advance = _speeds_of_the_rest(task) < _MOST_OTHER_SPEED * speed
-    rows = np.arange(len(task.actions))
+    rows = np.arange(len(task))
     for _ in range(_LOOK_AHEAD):
         is_too_near = np.abs(motion.commands[rows] - motion.joints).max(axis=1, initial=0) < _LEAST_LEAD * speed
         rows = np.minimum(rows + (is_too_near & can_advance[rows]), motion.last_rows)

@@ -217,7 +217,7 @@ def _block(part: Part, array: np.ndarray, dtype: type) -> np.ndarray:
 def _with_stored_final_observations(task: Task, choice: Choice, arrays: Arrays) -> Task:
     """From arrays such as next_obs, with a row for each step, or final_observations, with one for each episode."""
     last_steps = task.episode_ends - 1
-    layouts = ("next_", len(task.actions), last_steps), ("final_", task.episode_count, slice(None))
+    layouts = ("next_", len(task), last_steps), ("final_", task.episode_count, slice(None))
     for prefix, length, rows in layouts:
         twins = {part.entry: arrays.get(prefix + part.entry.name) for part in choice.observations}
         if any(twin is None or twin.obstacle or twin.shape != (length, *entry.shape) for entry, twin in twins.items()):

@@ -69,7 +69,7 @@ def _holding_out(task: Task, held: np.ndarray) -> Split:
 
 
 def _holding_out_the_end(task: Task) -> Split:
-    steps = len(task.actions)
+    steps = len(task)
     cut = steps - int(TARGET_SHARE * steps)
     if cut == steps:
         return _nothing_held_out(task)

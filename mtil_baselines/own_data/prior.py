@@ -43,7 +43,11 @@ def _migrate_from_version_1(arrays: Arrays) -> None:
 
 
 def _migrate_from_version_2(arrays: Arrays) -> None:
-    """It had no extent of the sources, but some of their observations."""
+    """It had no extent of the sources, but some of their observations. It may have settings that had no effect."""
+    if not arrays["own_method"] and (method := STATE_BASELINES.get(str(arrays["method"]))):
+        unused = [f"learner.{name}" for name in method.unused_learner_settings]
+        settings = json.loads(str(arrays["settings"]))
+        arrays["settings"] = np.array(json.dumps({name: settings[name] for name in settings if name not in unused}))
     arrays |= Extent(Spread.of(arrays["source_states"]), NO_SPREAD, np.zeros(0)).arrays()
 
 
@@ -141,7 +145,7 @@ class Prior:
         policy = pretrained.adapt(split.training, seed)
         tell_errors(policy, split)
         everything = holdout.trainable(data)
-        if len(everything.actions) > len(split.training.actions):
+        if len(everything) > len(split.training):
             policy = pretrained.adapt(everything, seed)
         outer = (data.angles, recorded_limits(data, pretrained.extent))
         return replace(policy, transforms=(*filter(None, outer), *policy.transforms))
@@ -306,7 +310,6 @@ def fit(
     _tell_errors_of_some(pretrained, splits, seed)
     trained_on = training if needs_sources(found) else []
     checksums = [task.checksums for task in trained_on if task.checksums is not None]
-    assert training[0].action_space is not None
     return Prior(
         method=name,
         network=pretrained.prior,

@@ -37,7 +37,7 @@ class Errors:
 def actions_taken(policy: BasePolicy, task: Task) -> np.ndarray:
     """At each of the task's steps. A policy may remember, so it is shown each episode in order."""
     if isinstance(policy, Policy) and not policy.transforms:
-        blocks = row_blocks(len(task.actions), policy.network)
+        blocks = row_blocks(len(task), policy.network)
         taken = np.concatenate([policy(task.observations[rows]) for rows in blocks])
     else:
         taken = np.empty_like(task.actions)

@@ -82,7 +82,7 @@ def describe(tasks: Sequence[Task], is_target: bool = False) -> None:
     """Prints what was taken and what was left out, and warns of an input that is the last action."""
     for task in tasks[:_MOST_TASKS_LISTED]:
         kept_out = f", of which it keeps {task.validation.sum()} for validation" if task.validation.any() else ""
-        tell(f"{task.name}: {counted(len(task.actions), 'step')} in {counted(task.episode_count, 'episode')}{kept_out}")
+        tell(f"{task.name}: {counted(len(task), 'step')} in {counted(task.episode_count, 'episode')}{kept_out}")
     if len(tasks) > _MOST_TASKS_LISTED:
         tell(f"and {counted(len(tasks) - _MOST_TASKS_LISTED, 'more task')}")
     columns, space = tasks[0].columns, tasks[0].action_space

@@ -21,6 +21,8 @@ from mtil_baselines.own_data.layouts import (
 )
 from mtil_baselines.own_data.naming import Naming, counted, listed, natural_key, plain, without_numbers
 from mtil_baselines.own_data.task import Task, errors_of, join
+from mtil_envs import storage
+from mtil_envs.user_code import import_module
 
 TaskPer = Literal["file", "folder"] | None
 
@@ -33,8 +35,10 @@ def read_source(source: Any, name: str, naming: Naming) -> Task:
     """As one task, whatever its steps' instructions. `name` stands in messages for a source that is no path."""
     if not isinstance(source, str | os.PathLike):
         return objects.read(source, name, naming)
-    path = Path(source)
+    module, path = split_layout(source)
     with errors_of(path):
+        if module:
+            return objects.read(_own_reader(module)(path), str(path), naming)
         if path.is_file() or (path.is_symlink() and not path.exists()):
             check_readable(path)
         if reader := _reader_of(path):
@@ -45,6 +49,19 @@ def read_source(source: Any, name: str, naming: Naming) -> Task:
         if path.exists():
             raise ValueError(f"it has no layout that is known. {LAYOUTS}")
     raise FileNotFoundError(f"{path} is no file, folder or Minari data set")
+
+
+def split_layout(source: storage.PathLike) -> tuple[str, Path]:
+    """The two parts of `my_layout:path`, which names a lab's module. Any other path has no module."""
+    module, _, path = str(source).partition(":")
+    names_a_module = path and all(map(str.isidentifier, module.split("."))) and not Path(source).exists()
+    return (module, Path(path)) if names_a_module and Path(path).exists() else ("", Path(source))
+
+
+def _own_reader(module: str) -> Any:
+    if not callable(read := getattr(import_module(module), "read", None)):
+        raise ValueError(f"the module {module!r} needs a function read(path), which returns the episodes")
+    return read
 
 
 def check_task_per(task_per: object) -> None:
@@ -61,8 +78,8 @@ def read_sources(sources: Sequence[Any], naming: Naming, task_per: TaskPer = Non
         whole = read_source(source, f"source {index}", naming)
         found = [whole] if task_per == "folder" else split_by_instruction(whole)
         tasks += found
-        if isinstance(source, str | os.PathLike) and Path(source).is_file() and len(found) == 1:
-            siblings.setdefault(Path(source).parent, []).extend(found)
+        if isinstance(source, str | os.PathLike) and (path := split_layout(source)[1]).is_file() and len(found) == 1:
+            siblings.setdefault(path.parent, []).extend(found)
     for folder, files in siblings.items() if task_per != "file" else ():
         episodes = files if task_per == "folder" else _episodes_among(files, len(siblings))
         if len(episodes) > 1:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mtil_baselines.own_data.choice import ACTION, OBSERVATION, Side
 from mtil_baselines.own_data.naming import Naming, listed, plain
 from mtil_baselines.own_data.step_marks import GAP
 from mtil_envs import storage
+from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.transforms import Angles
 from mtil_envs.spec.actions import ActionSpace
 
@@ -25,22 +27,19 @@ class Columns:
     input_arrays: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """Episodes laid end to end. The action space may not be known yet.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task(Demonstrations):
+    """Demonstrations, with what their file says of them.
+
+    The actions are integers if the file has integers, and their space is None until it is known. A final observation
+    is a row of NaN where the file does not say.
 
     Attributes:
-        observations: A float32 row for each step.
-        actions: A row for each step, of integers if the file has integers.
         steps: A `STEP` for each.
-        episode_ends: One past each episode's last step.
-        final_observations: What followed each episode's last step, or a row of NaN where the file does not say.
         validation: For each episode, whether the file keeps it from training.
         naming: Finds the same columns in another file.
         left_out: The file's other columns or arrays, each with the reason.
         notes: What else the user should know about how it was read.
-        action_space: As the file states it.
-        rate: The steps in a second, if the file tells.
         instructions: The text of each number that its steps have as their task, if they have any.
         checksums: Of each episode as it was before cleaning. By these a prior knows those that it was trained on.
         angles: What cleaning did to the angles that wrap around, if there are any.
@@ -48,34 +47,21 @@ class Task:
     """
 
     name: str
-    observations: np.ndarray
-    actions: np.ndarray
+    observation_space: None = None
+    action_space: Any = None
     steps: np.ndarray
-    episode_ends: np.ndarray
-    final_observations: np.ndarray
     validation: np.ndarray
     columns: Columns
     naming: Naming
     left_out: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    action_space: ActionSpace | None = None
-    rate: float | None = None
     instructions: dict[int, str] = field(default_factory=dict)
     checksums: np.ndarray | None = None
     angles: Angles | None = None
     positions: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
-    @property
-    def episode_count(self) -> int:
-        return len(self.episode_ends)
-
-    @property
-    def episode_lengths(self) -> np.ndarray:
-        return np.diff(self.episode_ends, prepend=0)
-
-    @property
-    def episode_starts(self) -> np.ndarray:
-        return self.episode_ends - self.episode_lengths
+    _OF_STEPS = (*Demonstrations._OF_STEPS, "steps")
+    _OF_EPISODES = (*Demonstrations._OF_EPISODES, "validation", "checksums")
 
     @property
     def starts_a_stretch(self) -> np.ndarray:
@@ -89,20 +75,10 @@ class Task:
         """The rows that were recorded right after the row before them."""
         return np.flatnonzero(~self.starts_a_stretch & ~self.steps["is_after_pause"])
 
-    def episodes(self) -> list[slice]:
-        return list(map(slice, self.episode_starts.tolist(), self.episode_ends.tolist()))
-
     def stretches(self) -> list[slice]:
         """The rows of each part of an episode that has no gap."""
         starts = np.flatnonzero(self.starts_a_stretch).tolist()
-        return list(map(slice, starts, [*starts[1:], len(self.actions)]))
-
-    def select(self, episodes: np.ndarray) -> "Task":
-        """The episodes at these positions, in this order."""
-        lengths = self.episode_lengths[episodes]
-        ends = lengths.cumsum()
-        rows = np.arange(ends[-1]) + np.repeat(self.episode_ends[episodes] - ends, lengths)
-        return self._with_rows(rows, episodes, ends)
+        return list(map(slice, starts, [*starts[1:], len(self)]))
 
     def without_steps(self, is_cut: np.ndarray, mark: str = "is_after_gap") -> "Task":
         """Each step that follows a cut gets the mark. An episode of which nothing is left is dropped."""
@@ -119,18 +95,6 @@ class Task:
         is_after_gap = self.steps["is_after_gap"][following, None]
         task.final_observations[is_cut_short] = np.where(is_after_gap, np.nan, self.observations[following])
         return task
-
-    def _with_rows(self, rows: np.ndarray, episodes: np.ndarray, ends: np.ndarray) -> "Task":
-        return replace(
-            self,
-            observations=self.observations[rows],
-            actions=self.actions[rows],
-            steps=self.steps[rows],
-            episode_ends=ends,
-            final_observations=self.final_observations[episodes],
-            validation=self.validation[episodes],
-            checksums=None if self.checksums is None else self.checksums[episodes],
-        )
 
     def cut_at(self, rows: np.ndarray) -> "Task":
         """With a new episode from each of these rows on. What followed the step before a gap is not known."""

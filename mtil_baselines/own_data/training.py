@@ -46,7 +46,6 @@ class Pretrained:
         seen, transforms = self.as_seen(target)
         with seeded(seed):
             policy: Any = method.adapt(prior, _lessons(method, seen, np.random.default_rng(seed)), seed)
-        assert seen.action_space is not None
         policy = as_policy(policy, seen.action_space, target.observations.shape[1])
         if policy.transforms:
             raise ValueError("adapt must return a policy without limits or transforms, which it is then given")
@@ -121,19 +120,17 @@ def _in_stretches(task: Task) -> Task:
 def as_demonstrations(task: Task) -> Demonstrations:
     """A gap ends an episode, and discrete actions count from 0. A final observation that is not known is NaN."""
     task = _in_stretches(task)
-    space = task.action_space
-    assert space is not None
     observation_space = spaces.Box(-np.inf, np.inf, task.observations.shape[1:], np.float32)
     arrays = task.observations, task.actions, task.episode_ends, task.final_observations
     instruction = next(iter(task.instructions.values())) if len(task.instructions) == 1 else None
     return Demonstrations(
-        *arrays, observation_space, counting_from_zero(space), rate=task.rate, instruction=instruction
+        *arrays, observation_space, counting_from_zero(task.action_space), rate=task.rate, instruction=instruction
     )
 
 
 def _with_true_final_observations(task: Task) -> Task:
     """Its arrays are copies."""
-    is_dropped = np.zeros(len(task.actions), bool)
+    is_dropped = np.zeros(len(task), bool)
     is_dropped[task.episode_ends - 1] = np.isnan(task.final_observations[:, 0])
     if is_dropped.all():
         raise ValueError(f"{task.name} has single steps and no next observations, which this method may need")

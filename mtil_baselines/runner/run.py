@@ -4,8 +4,8 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,9 +97,8 @@ def run_request(
         raise ValueError("resume=True needs the folder= of the earlier run")
     if not isinstance(cache, Cache | None):
         raise ValueError(f"cache must be a mtil_baselines.Cache(), got {cache!r}")
-    backend = InProcess() if workers is None else Processes(workers)
-    with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
-        outcome = run(request, Path(place), backend, Shard(), resume, cache, quiet)
+    with _folder_and_backend(folder, workers) as (place, backend):
+        outcome = run(request, place, backend, Shard(), resume, cache, quiet)
     if outcome.failure:
         raise outcome.failure
     return outcome
@@ -107,11 +106,16 @@ def run_request(
 
 def run_goals(goals: Sequence[Job], folder: PathLike | None, workers: int | None) -> dict[Job, Any]:
     """As `run_request`, for jobs that are of no grid. It returns each one's result."""
-    backend = InProcess() if workers is None else Processes(workers)
-    with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
-        require_writable(Path(place))
-        store = Store(Path(place))
+    with _folder_and_backend(folder, workers) as (place, backend):
+        require_writable(place)
+        store = Store(place)
         with _ONE_RUN_AT_A_TIME, closing(backend):
             if failure := run_jobs(jobs_to_run(goals, store), store, backend):
                 raise failure
         return {job: finished_result(job, store, None) for job in goals}
+
+
+@contextmanager
+def _folder_and_backend(folder: PathLike | None, workers: int | None) -> Iterator[tuple[Path, Backend]]:
+    with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
+        yield Path(place), InProcess() if workers is None else Processes(workers)

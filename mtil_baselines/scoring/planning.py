@@ -10,8 +10,8 @@ import pandas as pd
 
 from mtil_baselines.benchmark.method import Method
 from mtil_baselines.benchmark.protocol import CURVE, PRESETS, Grid, Preset
-from mtil_baselines.methods.baseline import TorchBaseline
-from mtil_baselines.methods.catalog import BASELINES, load_method, make_baselines
+from mtil_baselines.methods.baseline import needs_torch
+from mtil_baselines.methods.catalog import BASELINES, FURTHER_BASELINES, load_method, make_baselines
 from mtil_baselines.report.names import OURS, checked_name
 from mtil_baselines.runner.export import read_export
 from mtil_baselines.runner.plan import Entry, Request
@@ -50,9 +50,15 @@ def entries(
             method,
             shipped_as=name if use_shipped else None,
             regrid=ceiling_grid if name == CEILING else None,
-            extra="torch" if isinstance(method, TorchBaseline) else None,
+            extra="torch" if needs_torch(method) else None,
         )
     return chosen
+
+
+def further_baselines(request: Request) -> list[str]:
+    """Those that stand beside a lab's method unasked, and are not among the leading ones."""
+    unasked = {entry.shipped_as for entry in request.entries.values() if entry.only_if_shipped}
+    return [name for name in FURTHER_BASELINES if name in unasked]
 
 
 def on_device(request: Request, device: str | None) -> Request:
@@ -60,9 +66,9 @@ def on_device(request: Request, device: str | None) -> Request:
     if device is None:
         return request
     moved = {
-        name: replace(each, method=replace(each.method, device=device))
+        name: replace(each, method=replace(each.method, device=device))  # type: ignore[type-var]
         for name, each in request.entries.items()
-        if isinstance(each.method, TorchBaseline) and not each.only_if_shipped
+        if needs_torch(each.method) and not each.only_if_shipped
     }
     if not moved:
         raise ValueError("--device is for the baselines in torch, and none is named. Your own method chooses its own")
@@ -143,19 +149,19 @@ def request_for(
     experts: PathLike | None,
     data: PathLike | None,
 ) -> Request:
-    """The rivals are all baselines whose scores ship. No scores ship at other M, so the leading ones are run there."""
+    """The rivals are all baselines whose scores ship. No scores ship at other M, so the best ones are run there."""
     grids = part.grids(suite)
     only = part.cells(grids)
     grids = [grid for grid in grids if only is None or any(task == grid.name for task, _, _ in only)]
     if with_rivals and CURVE in grids[0].variation:
-        named, with_rivals = [*named, *_leading_baselines(suite, [grid.name for grid in grids])], False
+        named, with_rivals = [*named, *_best_baselines(suite, [grid.name for grid in grids])], False
     return replace(suite_request(suite, grids, own, named, with_rivals, experts, data), only=only)
 
 
-def _leading_baselines(suite: Suite, tasks: Sequence[str]) -> list[str]:
+def _best_baselines(suite: Suite, tasks: Sequence[str]) -> list[str]:
     """Of those that can run here: the best on the suite, the best on these tasks, and the best without sources."""
     scores = suite_scores(suite)
-    can_run = [name for name, each in BASELINES.items() if find_spec("torch") or not isinstance(each, TorchBaseline)]
+    can_run = [name for name, each in BASELINES.items() if find_spec("torch") or not needs_torch(each)]
     scores = scores[scores["method"].isin(can_run) & (scores["method"] != CEILING)]
 
     def best(rows: pd.DataFrame) -> list[str]:

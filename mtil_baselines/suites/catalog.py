@@ -74,10 +74,11 @@ def shortfall(suite: Suite, scores: pd.DataFrame) -> str:
     episodes = scores.groupby("task")["episodes"].first()
     other_episodes = [task for task in ours if episodes[task.name] != suite.episode_count(task)]
     lacking = len(seeds) * (targets * sizes).sum() - len(scores)
+    usual = suite.seed_count(split)
     reasons = {
         f"{len(ours)} of {len(suite.tasks)} tasks": len(ours) < len(suite.tasks),
         f"{len(tasks) - len(ours)} of your own": len(ours) < len(tasks),
-        f"{len(seeds)} of {suite.seed_count(split)} seeds": seeds != set(range(suite.seed_count(split))),
+        f"{len(seeds)} {'of' if len(seeds) <= usual else 'in place of'} {usual} seeds": seeds != set(range(usual)),
         **{f"{targets[task.name]} of {task.target_count(split)} targets": True for task in fewer},
         **{f"{episodes[task.name]} episodes a score": True for task in other_episodes},
         "validation targets": not is_test,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -81,6 +81,9 @@ class Demonstrations:
     rate: float | None = None
     instruction: str | None = None
 
+    _OF_STEPS: ClassVar[tuple[str, ...]] = ("observations", "actions", "rewards")
+    _OF_EPISODES: ClassVar[tuple[str, ...]] = ("final_observations", "episode_seeds")
+
     def __len__(self) -> int:
         return len(self.actions)
 
@@ -92,38 +95,55 @@ class Demonstrations:
         """
         return features_of(self.observations)
 
+    @property
+    def episode_count(self) -> int:
+        """How many episodes there are."""
+        return len(self.episode_ends)
+
+    @property
+    def episode_lengths(self) -> np.ndarray:
+        """Each episode's number of steps."""
+        return np.diff(self.episode_ends, prepend=0)
+
+    @property
+    def episode_starts(self) -> np.ndarray:
+        """Each episode's first row."""
+        return self.episode_ends - self.episode_lengths
+
     def episodes(self) -> list[slice]:
         """Each episode's rows."""
-        ends = self.episode_ends.tolist()
-        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        return list(map(slice, self.episode_starts.tolist(), self.episode_ends.tolist()))
 
-    def first(self, n: int) -> "Demonstrations":
+    def select(self, episodes: np.ndarray) -> Self:
+        """A copy of the episodes at these positions, in this order."""
+        lengths = self.episode_lengths[episodes]
+        ends = lengths.cumsum()
+        rows = np.arange(ends[-1]) + np.repeat(self.episode_ends[episodes] - ends, lengths)
+        return self._with_rows(rows, episodes, ends)
+
+    def first(self, n: int) -> Self:
         """A copy of the first n transitions. A ValueError unless n is from 1 to their number."""
         if check_count("n", n, minimum=1) > len(self):
             raise ValueError(f"cannot take {n} of {len(self)} transitions")
-        episodes = int(np.searchsorted(self.episode_ends, n)) + 1
+        episodes = np.arange(np.searchsorted(self.episode_ends, n) + 1)
+        data = self._with_rows(np.arange(n), episodes, np.minimum(self.episode_ends[episodes], n))
+        if n < self.episode_ends[episodes[-1]]:
+            for finals, rows in zip(arrays_of(data.final_observations), arrays_of(self.observations), strict=True):
+                finals[-1] = rows[n]
+        return data
 
-        def first_finals(finals: np.ndarray, observations: np.ndarray) -> np.ndarray:
-            kept = finals[:episodes].copy()
-            if n < self.episode_ends[episodes - 1]:
-                kept[-1] = observations[n]
-            return kept
-
-        return replace(
-            self,
-            observations=map_arrays(lambda array: array[:n].copy(), self.observations),
-            actions=self.actions[:n].copy(),
-            episode_ends=np.minimum(self.episode_ends[:episodes], n),
-            final_observations=map_arrays(first_finals, self.final_observations, self.observations),
-            rewards=None if self.rewards is None else self.rewards[:n].copy(),
-            episode_seeds=None if self.episode_seeds is None else self.episode_seeds[:episodes].copy(),
-        )
-
-    def first_episodes(self, n: int) -> "Demonstrations":
+    def first_episodes(self, n: int) -> Self:
         """A copy of the first n episodes. A ValueError unless n is from 1 to their number."""
-        if check_count("n", n, minimum=1) > len(self.episode_ends):
-            raise ValueError(f"cannot take {n} of {len(self.episode_ends)} episodes")
-        return self.first(int(self.episode_ends[n - 1]))
+        if check_count("n", n, minimum=1) > self.episode_count:
+            raise ValueError(f"cannot take {n} of {self.episode_count} episodes")
+        return self.select(np.arange(n))
+
+    def _with_rows(self, rows: np.ndarray, episodes: np.ndarray, ends: np.ndarray) -> Self:
+        """These steps, as new episodes with these ends. `episodes` has the old one that each is from."""
+        places = dict.fromkeys(self._OF_STEPS, rows) | dict.fromkeys(self._OF_EPISODES, episodes)
+        present = {name: table for name in places if (table := getattr(self, name)) is not None}
+        taken = {name: map_arrays(itemgetter(places[name]), table) for name, table in present.items()}
+        return replace(self, episode_ends=ends, **taken)
 
     def save(self, path: PathLike) -> None:
         """Write an `.npz` that `load_demonstrations` reads. After an OSError, an earlier file there is whole."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtil_envs.policies.image_encoder import ImageEncoder
+from mtil_envs.policies.image_encoder import ImageEncoder, colour_patches
 from mtil_envs.policies.limits import Limits
 from mtil_envs.policies.transforms import Angles, Directions, Rescaling, Smoothing, Transform
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
@@ -257,6 +257,8 @@ def policy_arrays(policy: Any) -> dict[str, Any]:
     for transform in policy.transforms:
         arrays |= prefixed(f"{transform.NAME}/", to_arrays(transform))
     if policy.image_encoder:
+        if policy.image_encoder.backbone is not colour_patches:
+            raise ValueError("this policy's backbone is code of its own, which a file never holds: use it in Python")
         arrays |= prefixed(_ENCODER_PREFIX, to_arrays(policy.image_encoder))
     return arrays
 

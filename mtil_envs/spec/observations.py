@@ -37,9 +37,9 @@ def _are_images(rows: np.ndarray) -> bool:
     return rows.dtype == np.uint8 and rows.ndim == 4 and rows.shape[-1] == 3
 
 
-def images_of(batch: Any) -> list[np.ndarray]:
+def images_of(batch: Any) -> dict[str, Any]:
     """Those of each camera, in the order of their names."""
-    return [rows for rows in arrays_of(batch) if _are_images(rows)]
+    return {name: batch[name] for name, feature in features_of(batch).items() if feature.kind == "image"}
 
 
 def states_of(batch: Any) -> np.ndarray:

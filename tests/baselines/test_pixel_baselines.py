@@ -1,18 +1,20 @@
 """The keypoint encoder, and the baselines on it."""
 
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
 
-from mtil_baselines import OnKeypoints, PixelBC, PixelFinetune, PixelPooled, baseline, fit
+from mtil_baselines import TUNED_LEARNER, BCMethod, OnKeypoints, PixelBC, PixelFinetune, PixelPooled, baseline, fit
 from mtil_baselines.learners.torch.fit import as_arrays, tensors
 from mtil_baselines.learners.torch.keypoints import initial_encoder, keypoints
 from mtil_baselines.methods.catalog import PIXEL_BASELINES, make_baseline
 from mtil_envs import Demonstrations, demonstrations, load_demonstrations, load_policy
-from mtil_envs.policies.image_encoder import ImageEncoder
+from mtil_envs.policies.image_encoder import ImageEncoder, colour_patches
 from mtil_envs.sim.pixels import pixel_space_of
 
 pytestmark = [pytest.mark.newest_only, pytest.mark.slow]
@@ -46,7 +48,7 @@ def error(policy, colour, **kind):
 def test_the_encoder_is_torchs_own_convolutions_and_a_softmax(shape):
     rng = np.random.default_rng(0)
     images = rng.integers(256, size=(3, *shape, 3), dtype=np.uint8)
-    encoder = tensors(initial_encoder(rng, 5) | {"filters": rng.normal(size=(13, 16))}, "cpu")
+    encoder = tensors(initial_encoder(rng, colour_patches, images, 5) | {"filters": rng.normal(size=(13, 16))}, "cpu")
 
     logs = torch.tensor(np.log(images + 4.0), dtype=torch.float32).permute(0, 3, 1, 2)
     kernel = encoder["filters"][:-1].reshape(2, 2, 3, 16).permute(3, 2, 0, 1)
@@ -56,7 +58,7 @@ def test_the_encoder_is_torchs_own_convolutions_and_a_softmax(shape):
     rows = weights.sum(3) @ torch.linspace(-4, 4, shape[0] // 2)
     columns = weights.sum(2) @ torch.linspace(-4, 4, shape[1] // 2)
     expected = torch.stack([rows, columns], -1).flatten(1)
-    torch.testing.assert_close(keypoints(encoder, images), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(keypoints(encoder, colour_patches(images)), expected, atol=1e-3, rtol=0)
     np.testing.assert_allclose(ImageEncoder(as_arrays(encoder), {}, {}).keypoints(images), expected, atol=1e-3)
 
 
@@ -155,4 +157,13 @@ def test_a_labs_function_acts_behind_the_encoder_and_cannot_be_saved(tmp_path):
     policy = method.adapt(method.pretrain([data], 0), data, 0)
     assert policy(data.observations).tolist() == [[0.5]] * 5
     with pytest.raises(ValueError, match="code of its own"):
+        policy.save(tmp_path / "policy.npz")
+
+
+def test_the_example_of_an_encoder_finds_the_square_and_cannot_be_saved(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "new_encoder.py"))["METHOD"]
+    method = replace(example, method=BCMethod(500, learner=TUNED_LEARNER), pretrain_updates=200)
+    policy = method.adapt(method.pretrain([squares(RED, 200, 0)], 0), squares(RED, 50, 1), 0)
+    assert error(policy, RED) < 0.1
+    with pytest.raises(ValueError, match="backbone is code of its own"):
         policy.save(tmp_path / "policy.npz")

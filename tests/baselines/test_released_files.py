@@ -4,6 +4,7 @@ They come from `mtil demos`, `mtil fit` and `mtil transfer` on the pendulum, `mt
 on the lake, and `mtil suite export` on the tabletop. The shipped experts stand for a folder of experts.
 """
 
+import json
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,13 @@ def test_a_prior_in_torch_of_version_2_gives_a_policy_with_limits():
     assert policy.limits.step == pytest.approx(
         max(abs(np.diff(data.actions[rows].T)).max() for rows in data.episodes())
     )
+
+
+def test_a_prior_of_version_2_opens_with_a_setting_that_had_no_effect(tmp_path):
+    arrays = dict(np.load(FORMAT_1.with_name("format-2") / "parts-first-prior.npz"))
+    settings = json.loads(str(arrays["settings"])) | {"learner.head_l2": 0.5, "learner.batch_size": 64}
+    np.savez(tmp_path / "prior.npz", **arrays | {"settings": json.dumps(settings)})
+    assert load_prior(tmp_path / "prior.npz").settings["learner.batch_size"] == 64
 
 
 def test_the_policy_and_the_prior_still_imitate_the_demonstrations():

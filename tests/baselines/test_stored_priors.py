@@ -1,11 +1,12 @@
 """Every baseline's prior and policy turn into plain arrays and back, and act the same afterwards."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from mtil_baselines import fit
+from mtil_baselines import PAPER_LEARNER, baseline, fit
 from mtil_baselines.methods.catalog import STATE_BASELINES, make_baseline
 from mtil_envs import demonstrations, load_policy
 
@@ -47,3 +48,29 @@ def test_saving_says_which_recordings_a_file_holds(name, in_prior, in_policy, tm
     assert f"prior.npz holds 10 recorded observations{in_prior}: sharing it" in capsys.readouterr().err
     policy.save(tmp_path / "policy.npz")
     assert ("policy.npz holds 80 recorded steps" in capsys.readouterr().err) == in_policy
+
+
+OTHER_VALUES = {"standardize": False, "saturate": False, "head_l2": 0.5, "head_ridge": 5.0, "source_cap": 2}
+
+
+@pytest.mark.newest_only
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in STATE_BASELINES if baseline(name).learner != PAPER_LEARNER])
+def test_a_setting_of_the_learner_changes_the_policy_or_is_refused(name):
+    *sources, target = (demonstrations("Pendulum", variant, 200) for variant in range(5))
+    method = make_baseline(name, pretrain_updates=60, updates=60, finetune_updates=3)
+
+    def actions(method):
+        return method.adapt(method.pretrain(sources, 0), target, 0)(target.observations)
+
+    usual = None
+    for setting, value in OTHER_VALUES.items():
+        value = not getattr(method.learner, setting) if isinstance(value, bool) else value
+        learner = replace(method.learner, **{setting: value})
+        if setting in method.unused_learner_settings:
+            with pytest.raises(ValueError, match=f"has no use for learner.{setting}"):
+                replace(method, learner=learner)
+        else:
+            usual = actions(method) if usual is None else usual
+            assert (actions(replace(method, learner=learner)) != usual).any(), setting
+    assert replace(method, learner=PAPER_LEARNER).learner == PAPER_LEARNER

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from mtil_baselines import TUNED_LEARNER, baseline, fit, load_prior
 from mtil_baselines.learners.torch.fit import run_adam
-from mtil_baselines.methods.baseline import TorchBaseline
+from mtil_baselines.methods.baseline import needs_torch
 from mtil_baselines.methods.catalog import STATE_BASELINES, make_baseline
 from mtil_envs import demonstrations, load_expert
 from mtil_envs.data.demos import collect
@@ -19,7 +19,7 @@ from mtil_envs.sim.view import View
 
 pytestmark = pytest.mark.newest_only
 each_torch_baseline = pytest.mark.parametrize(
-    "name", [name for name, method in STATE_BASELINES.items() if isinstance(method, TorchBaseline)]
+    "name", [name for name, method in STATE_BASELINES.items() if needs_torch(method)]
 )
 
 

@@ -96,8 +96,8 @@ def batches_at_once(size: int, scaling: ChunkScaling) -> int:
 
 def standard_steps(
     tasks: Sequence[Demonstrations], learner: Learner, device: str, scaling: Scaling | None = None
-) -> tuple[Batch, Scaling]:
-    """All the tasks' single steps, and the scaling that standardised them. The default is that of these tasks."""
+) -> tuple[Batch, Scaling, Episodes]:
+    """All the tasks' single steps, their scaling, and what draws rows of them. The default scaling is their own."""
     data, space = Episodes.of(tasks), tasks[0].action_space
     raw, size = Examples(data.observations, data.actions), data.observations.shape[1]
     scaling = scaling or (Scaling.of(raw) if learner.standardize else Scaling(np.zeros(size), np.ones(size)))
@@ -109,7 +109,7 @@ def standard_steps(
     batch = Batch(inputs, actions, data.classes, input_changes=tensor(changes / scaling.input_scale, device))
     if (bounds := saturation_bounds(space, learner)) is not None:
         batch = replace(batch, correct_range=tensor(_correct_range(raw.actions, standard.actions, *bounds), device))
-    return batch, scaling
+    return batch, scaling, data
 
 
 def _correct_range(raw: np.ndarray, scaled: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

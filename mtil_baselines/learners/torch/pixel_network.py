@@ -15,18 +15,13 @@ from mtil_baselines.learners.pairs import NO_PAIRS
 from mtil_baselines.learners.torch import Tensor, Weights, torch
 from mtil_baselines.learners.torch.batch import window_batch
 from mtil_baselines.learners.torch.fit import CPU, as_arrays, run_adam, tensors
-from mtil_baselines.learners.torch.keypoints import (
-    behind_encoder,
-    encoded,
-    initial_encoder,
-    keypoints,
-    with_states,
-)
+from mtil_baselines.learners.torch.keypoints import encoded, initial_encoder, keypoints, with_states
 from mtil_baselines.learners.torch.parts import folded, initial_parts, initial_weights, mean_error, outputs
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
-from mtil_envs.spec.observations import images_of, states_of
+from mtil_envs.policies.image_encoder import Backbone, ImageEncoder, colour_patches
+from mtil_envs.spec.observations import images_of, map_arrays, states_of
 
 CHUNK = 4
 _EARLINESS = 2.0  # as in `SequenceBaseline`
@@ -45,32 +40,44 @@ class PixelNetwork:
 
     @classmethod
     def initial(
-        cls, tasks: Sequence[Demonstrations], keypoint_count: int, hidden: int, rng: np.random.Generator
+        cls,
+        tasks: Sequence[Demonstrations],
+        backbone: Backbone,
+        keypoint_count: int,
+        hidden: int,
+        rng: np.random.Generator,
     ) -> "PixelNetwork":
         """With an embedding for each task."""
         data = _without_images(tasks, keypoint_count)
         no_angles = np.zeros(data.observations.shape[1], bool)
         scaling = windows.chunk_scaling(data, 1, CHUNK, no_angles, NO_PAIRS, None)
         weights, parts = initial_weights(rng, scaling, hidden), initial_parts(rng, scaling, len(tasks), ())
-        return cls(scaling, initial_encoder(rng, keypoint_count), weights, parts)
+        images, *_ = images_of(tasks[0].observations).values()
+        return cls(scaling, initial_encoder(rng, backbone, images, keypoint_count), weights, parts)
 
     def with_embedding(self, row: int) -> "PixelNetwork":
         return replace(self, parts={"embedding": self.parts["embedding"][[row]]})
 
     def nearest_to(self, target: Demonstrations, rng: np.random.Generator) -> "PixelNetwork":
         """With the one embedding that has the least error on the target."""
-        data = Episodes.of([encoded(self.encoder, target)])
+        data = Episodes.of([encoded(self.encoder, colour_patches, target)])
         rows = np.tile(rng.permutation(len(data))[:_COMPARED_STEPS], (len(self.parts["embedding"]), 1))
         batch = window_batch(data, rows, self.scaling, CPU, target.action_space)
         predicted = outputs(tensors(self.weights, CPU), tensors(self.parts, CPU), batch.inputs)
         return self.with_embedding(int(batch.errors(predicted).mean((1, 2)).argmin()))
 
     def fitted(
-        self, tasks: Sequence[Demonstrations], updates: int, learner: Learner, rng: np.random.Generator, device: str
+        self,
+        tasks: Sequence[Demonstrations],
+        backbone: Backbone,
+        updates: int,
+        learner: Learner,
+        rng: np.random.Generator,
+        device: str,
     ) -> "PixelNetwork":
         """With everything trained on these tasks. If it has one embedding, they all share that."""
         data = _without_images(tasks, self.encoder["maps"].shape[1])
-        cameras = [np.concatenate(each) for each in zip(*(images_of(task.observations) for task in tasks), strict=True)]
+        cameras = map_arrays(lambda *each: np.concatenate(each), *(images_of(task.observations) for task in tasks))
         if len(self.parts["embedding"]) == 1:
             data = replace(data, tasks=np.zeros_like(data.tasks))
         all_steps = window_batch(data, np.arange(len(data)), self.scaling, device, tasks[0].action_space)
@@ -79,7 +86,7 @@ class PixelNetwork:
         def loss(_: int) -> Tensor:
             rows = data.redrawn(data.starts[rng.integers(len(data.ends), size=learner.batch_size)], rng, _EARLINESS)
             batch = all_steps[rows[:, None]]
-            points = torch.cat([keypoints(encoder, images[rows]) for images in cameras], -1)[:, None]
+            points = torch.cat([keypoints(encoder, backbone(images[rows])) for images in cameras.values()], -1)[:, None]
             inputs = torch.cat([batch.inputs[..., : -points.shape[-1]], points], -1)
             return mean_error(weights, parts, replace(batch, inputs=inputs))
 
@@ -90,7 +97,7 @@ class PixelNetwork:
     def policy(self, target: Demonstrations, play: int) -> BasePolicy:
         """That of the first embedding."""
         on_states = ChunkPolicy(self.scaling, target.action_space, play, folded(self.weights, self.parts))
-        return behind_encoder(on_states, self.encoder, target)
+        return replace(on_states, image_encoder=ImageEncoder.of(self.encoder, colour_patches, target.features))
 
 
 def _without_images(tasks: Sequence[Demonstrations], keypoint_count: int) -> Episodes:

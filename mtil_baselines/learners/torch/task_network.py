@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.scaling import Scaling
 from mtil_baselines.learners.torch import Tensor, Tensors, fit, torch
@@ -99,12 +98,12 @@ def _mapped(values: Tensor, change: Tensor | None) -> Tensor:
 
 def train_task_network(
     sources: Sequence[Demonstrations],
+    seed: int,
     penalties: Mapping[str, float],
     dynamics_weight: float,
-    updates: int,
-    seed: int,
-    learner: Learner,
     earliness: float,
+    updates: int,
+    learner: Learner,
     device: str,
 ) -> TaskNetwork:
     """Minimise the mean loss + dynamics_weight x `dynamics_nll` + a penalty on each part that `penalties` names.
@@ -113,8 +112,8 @@ def train_task_network(
     so a part that the tasks do not need stays at zero. It trains on `device`, and the result is on the processor.
     """
     rng = np.random.default_rng(seed)
-    steps, scaling = standard_steps(sources, learner, device)
-    data, tasks = Episodes.of(sources), np.arange(len(sources))
+    steps, scaling, data = standard_steps(sources, learner, device)
+    tasks = np.arange(len(sources))
     inputs, actions, hidden = steps.inputs.shape[1], steps.chunks.shape[1], learner.hidden
     shared = fit.initial_weights(rng, sources[0], hidden, device) | {
         "directions": tensor(rng.normal(0, 0.1, (_EMBEDDING_SIZE, hidden)), device),

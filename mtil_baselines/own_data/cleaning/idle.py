@@ -44,7 +44,7 @@ def without_idle_steps(tasks: Sequence[Task]) -> list[Task]:
 
 
 def _find_idle_steps(task: Task, counts: _Counts) -> np.ndarray:
-    is_idle = np.zeros(len(task.actions), bool)
+    is_idle = np.zeros(len(task), bool)
     if (found := _in_tolerances(task)) is None:
         return is_idle
     actions, inputs = found
@@ -86,7 +86,7 @@ def _mark_idle_runs(is_idle: np.ndarray, bounds: list[int], least_length: float,
 
 def _in_tolerances(task: Task) -> list[np.ndarray] | None:
     """The actions and the inputs that show motion, each over its tolerance. None if there is no gradual motion."""
-    actions = task.actions.reshape(len(task.actions), -1)
+    actions = task.actions.reshape(len(task), -1)
     table = np.hstack([actions, task.observations], dtype=np.float32)
     ranges = table.max(axis=0).astype(float) - table.min(axis=0)
     shows_motion = is_smooth(task, table)

@@ -95,7 +95,7 @@ def with_positions(tasks: Sequence[Task]) -> list[Task]:
 
 
 def _with_next_positions(task: Task, columns: np.ndarray) -> Task:
-    following = np.arange(len(task.actions))
+    following = np.arange(len(task))
     following[task.later_steps - 1] += 1
     return replace(task, actions=np.where(columns, task.observations[following][:, task.positions], task.actions))
 
@@ -125,7 +125,7 @@ def _find_positions(tasks: Sequence[Task]) -> tuple[np.ndarray, np.ndarray]:
 
 def _sample(tasks: Sequence[Task]) -> list[np.ndarray]:
     """The actions, the inputs and the inputs' velocities, at steps that have a neighbour on both sides."""
-    stride = 1 + sum(len(task.actions) for task in tasks) // _MOST_STEPS
+    stride = 1 + sum(len(task) for task in tasks) // _MOST_STEPS
     parts = []
     for task in tasks:
         later, inputs = task.later_steps, task.observations
