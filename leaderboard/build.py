@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from mtil_baselines.methods.catalog import FURTHER_BASELINES
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.report.content import Ranked, cell_text
 from mtil_baselines.scoring.entries.folder import LeaderboardEntry, read_entry
@@ -31,7 +32,8 @@ def table(suite: Suite, entries: Sequence[LeaderboardEntry]) -> str:
     tables = [shipped.tables[suite.experiment], *(entry.scores for entry in entries)]
     scores = pd.concat([each for each in tables if len(each)], ignore_index=True)
     results = replace(shipped, tables={suite.experiment: scores}, own=list(by_name))
-    cells = Comparison.of(results, suite.experiment).last_board().table().set_index("method")
+    board = Comparison.of(results, suite.experiment).last_board()
+    cells = board.table().set_index("method").drop(board.hidden(FURTHER_BASELINES))
     cells = cells.drop(columns=[task.name for task in suite.tasks], errors="ignore")
     rows = [["method", "by", *cells.columns], ["---"] * (2 + cells.shape[1])]
     for name, figures in zip(cells.index, cells.astype(object).to_numpy(), strict=True):

@@ -26,12 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", nargs="+", metavar="ID", help=f"{options.ID_HELP}, or all (default: CheetahRun, or an ablation's ids)")
     add("--preset", type=str.lower, choices=PRESETS, default="quick", help="the grid and budgets (default: quick)")
     add("--experiment", type=str.lower, choices=EXPERIMENTS, default=MAIN, help="the main grid, or an ablation")
-    add(
-        "--method",
-        nargs="+",
-        action="extend",
-        help=f"{', '.join(PAPER_BASELINES)}, or module:Class (default: BC and MTBC)",
-    )
+    add("--method", nargs="+", action="extend", help="baselines, or module:Class (default: bc and mtbc, also -tuned)")
     add("--trainer", choices=TRAINERS, default=TRAINERS[0], help="imitation is far slower")
     running.add_arguments(parser)
     add = parser.add_argument_group("in place of the preset's values").add_argument

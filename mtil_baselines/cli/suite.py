@@ -1,7 +1,9 @@
 """Score methods on a suite, beside the shipped baselines. With no method, show those."""
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,11 @@ from matplotlib.figure import Figure
 from mtil_baselines.benchmark.protocol import SPLITS
 from mtil_baselines.benchmark.scores import Results
 from mtil_baselines.cli import options, running
-from mtil_baselines.methods.catalog import BASELINES
+from mtil_baselines.methods.catalog import FURTHER_BASELINES, LEADING_BASELINES
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.runner.backends import Processes
 from mtil_baselines.runner.export import AnyMethod, write_export
-from mtil_baselines.scoring.planning import SuitePart, listed, request_for, suite_request
+from mtil_baselines.scoring.planning import SuitePart, further_baselines, listed, request_for, suite_request
 from mtil_baselines.suites.catalog import DEFAULT_SUITE, SUITES, find_suite, shipped_results, unexpected_data
 from mtil_baselines.suites.suite import Suite
 
@@ -24,7 +26,13 @@ NAME = "suite"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--method", nargs="+", action="extend", help=f"module:Class, or {', '.join(BASELINES)}")
+    add(
+        "--method",
+        nargs="+",
+        action="extend",
+        help=f"module:Class, or a baseline such as {', '.join(LEADING_BASELINES)}",
+    )
+    add("--all-baselines", action="store_true", help="print every baseline's scores, and not the leading ones' alone")
     _add_part(parser)
     add("--episodes", type=int, metavar="COUNT", help="of each score (default: each task's own number)")
     add("--M", "-M", nargs="+", type=int, metavar="SIZE", help="of the target, for a curve (default: each task's own)")
@@ -59,7 +67,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.quick:
         part = part.quick(suite)
     if "export" not in arguments and not arguments.method:
-        _show_shipped(suite, part)
+        _show_shipped(suite, part, () if arguments.all_baselines else FURTHER_BASELINES)
         return
     if "export" in arguments:
         if part.M or arguments.target:
@@ -74,16 +82,17 @@ def execute(arguments: argparse.Namespace) -> None:
         named = arguments.method
         has_own = any(":" in name for name in named)
         request = request_for(suite, part, {}, named, has_own, arguments.experts, arguments.data)
-        running.execute(request, arguments, _show)
+        further = () if arguments.all_baselines else further_baselines(request)
+        running.execute(request, arguments, partial(_show, further))
 
 
-def _show(results: Results) -> Figure | None:
+def _show(further: Sequence[str], results: Results) -> Figure | None:
     comparison = Comparison.of(results, *results.tables)
-    print(comparison.plain())
+    print(comparison.plain(further))
     return comparison.figure() if comparison.boards else None
 
 
-def _show_shipped(suite: Suite, part: SuitePart) -> None:
+def _show_shipped(suite: Suite, part: SuitePart, further: Sequence[str]) -> None:
     """It needs none of the suite's environments."""
     tasks, seeds, split, targets, episodes, sizes = part
     results = shipped_results(suite, split=split)
@@ -105,5 +114,5 @@ def _show_shipped(suite: Suite, part: SuitePart) -> None:
         scores = in_order.groupby(["task", "method", "seed"]).head(max(0, targets)).sort_index()
     if scores.empty:
         raise ValueError(f"no {split} scores ship for that part of suite {suite.name}: name a --method to run")
-    print(Comparison.of(replace(results, tables={suite.experiment: scores}), suite.experiment).plain())
+    print(Comparison.of(replace(results, tables={suite.experiment: scores}), suite.experiment).plain(further))
     print("Score your own with --method my_module:MyMethod.")

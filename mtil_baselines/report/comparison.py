@@ -2,7 +2,7 @@
 
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -69,8 +69,8 @@ class Comparison(ABC):
         """Those for a paper."""
 
     @abstractmethod
-    def plain(self) -> str:
-        """For a terminal."""
+    def plain(self, further: Collection[str] = ()) -> str:
+        """For a terminal. That of a suite leaves the `further` baselines out."""
 
     @abstractmethod
     def section(self) -> Section:
@@ -181,13 +181,17 @@ class _OnSuite(Comparison):
         tables = [board.shown_leads(f"{table.name}-leads", caption) for board, table in self.boards]
         return [table for table in tables if min(table.cells.shape) > 1]
 
-    def plain(self) -> str:
+    def plain(self, further: Collection[str] = ()) -> str:
         footer = [
             f"Suite {self._suite.name}, {self._suite.scores}, by {self._results.versions}.",
             "* is the best, and ~ ties with it within the 95% interval.",
             *(_about_harm(board) for board, _ in self.boards[:1]),
         ]
-        return self._plain([*self.tables(wide=True), *self._leads()], "\n".join(footer))
+        hidden = self.boards[-1][0].hidden(further) if self.boards else []
+        if hidden:
+            footer.append(f"--all-baselines, or result.table, also has {', '.join(hidden)}.")
+        tables = [table.without_rows(hidden) for table in (*self.tables(wide=True), *self._leads())]
+        return self._plain(tables, "\n".join(footer))
 
     def _video_command(self, method: str, worst: WorstTarget) -> str:
         """Empty for a lab's suite or task, whose definition the command would need."""
@@ -255,7 +259,7 @@ class _OnGrid(Comparison):
             return [table for _, table in self.boards]
         return [Table("leaderboard", " ".join(self.notes), self.by_setting(self._own, self._best_forms()))]
 
-    def plain(self) -> str:
+    def plain(self, further: Collection[str] = ()) -> str:
         return self._plain(self.tables(wide=False), f"By {self._results.versions}.")
 
     def section(self) -> Section:

@@ -72,6 +72,9 @@ class Table:
         rows = [row for method in dict.fromkeys(methods) for row, name in enumerate(names) if name == method]
         return replace(self, cells=self.cells.iloc[rows])
 
+    def without_rows(self, methods: Sequence[str]) -> "Table":
+        return replace(self, cells=self.cells[~self.cells.iloc[:, 0].str.removesuffix(FEWER_SCORES).isin(methods)])
+
     def parts(self, line: int = _LINE) -> list[pd.DataFrame]:
         """The cells, broken to fit a line of so many characters. Every part begins with the first column.
 

@@ -1,6 +1,6 @@
 """Methods side by side on some tasks or ids, paired on seeds, targets and start states."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -92,6 +92,11 @@ class Leaderboard:
     @property
     def _rivals(self) -> list[str]:
         return [method for method in self._methods if method != self._ceiling]
+
+    def hidden(self, further: Collection[str]) -> list[str]:
+        """Those of these baselines that a short table leaves out. It never leaves out the best baseline."""
+        baselines = [name for name in self._rivals if name not in self._own]
+        return [name for name in baselines[1:] if name.removesuffix(OURS) in further]
 
     def _with_caveat(self, text: str) -> str:
         return f"{text} ({self._suite.caveat})" if self._suite.caveat else text
@@ -187,9 +192,9 @@ class Leaderboard:
             methods.append(method_targets(table[[method, *others]], method, rivals, command))
         return ByTarget(name, caption, table.add_prefix("score of ").reset_index(), methods)
 
-    def figure(self) -> Figure:
-        """Bars for the headline, and grids of the other columns of `table`."""
-        kinds = [
-            "ceiling" if name == self._ceiling else "own" if name in self._own else "baseline" for name in self._methods
-        ]
-        return leaderboard_figure(self.shown_table("", ""), kinds)
+    def figure(self, further: Collection[str] = ()) -> Figure:
+        """Bars for the headline, and grids of the other columns of `table`. `further` is as for `hidden`."""
+        hidden = self.hidden(further)
+        shown = [name for name in self._methods if name not in hidden]
+        kinds = ["ceiling" if name == self._ceiling else "own" if name in self._own else "baseline" for name in shown]
+        return leaderboard_figure(self.shown_table("", "").without_rows(hidden), kinds)

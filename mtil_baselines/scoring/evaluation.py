@@ -11,7 +11,7 @@ from mtil_baselines.runner.plan import Request
 from mtil_baselines.runner.rebuild import Rebuilder
 from mtil_baselines.runner.run import run_request
 from mtil_baselines.runner.store import Store
-from mtil_baselines.scoring.planning import SuitePart, listed, request_for
+from mtil_baselines.scoring.planning import SuitePart, further_baselines, listed, request_for
 from mtil_baselines.scoring.result import Evaluation, Sections
 from mtil_baselines.suites.catalog import DEFAULT_SUITE, find_suite
 from mtil_baselines.suites.suite import Suite, SuiteTask
@@ -39,7 +39,7 @@ def evaluate_suite(
     cache: Cache | None = None,
     quiet: bool = False,
 ) -> Evaluation:
-    """Score a method on a suite, and print its headline and each task beside the baselines'.
+    """Score a method on a suite, and print its headline and each task beside the leading baselines'.
 
     Args:
         method: See `Method`. A dict of names and methods scores them all, paired with each other.
@@ -102,4 +102,6 @@ def evaluate_request(
     plan, results, _ = run_request(request, folder, resume, workers, cache, quiet)
     store = None if folder is None else Store(Path(folder).resolve())
     reads = frozenset().union(*(each["reads"] for each in results.made_with.values()))
-    return Evaluation(results, Rebuilder(plan, store, cache, imported_sources(reads)), sections)
+    return Evaluation(
+        results, Rebuilder(plan, store, cache, imported_sources(reads)), sections, further_baselines(request)
+    )

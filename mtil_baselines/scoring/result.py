@@ -42,10 +42,16 @@ class Evaluation:
         versions: Those of mtil and MuJoCo that made the scores.
     """
 
-    def __init__(self, results: Results, rebuilder: Rebuilder | None = None, sections: Sections | None = None) -> None:
+    def __init__(
+        self,
+        results: Results,
+        rebuilder: Rebuilder | None = None,
+        sections: Sections | None = None,
+        further: Sequence[str] = (),
+    ) -> None:
         [(self._experiment, scores)] = results.tables.items()
         self._results, self._rebuilder, self._sections = results, rebuilder, sections
-        self._comparison = Comparison.of(results, self._experiment)
+        self._comparison, self._further = Comparison.of(results, self._experiment), further
         own = scores["method"].isin(results.own)
         self.scores: pd.DataFrame = without_empty_columns(scores[own]).reset_index(drop=True)
         self.baselines: pd.DataFrame = without_empty_columns(scores[~own]).reset_index(drop=True)
@@ -215,7 +221,7 @@ class Evaluation:
         return write_report(self._results, Path(out), further)
 
     def __repr__(self) -> str:
-        return self._comparison.plain()
+        return self._comparison.plain(self._further)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled result, as another process sends it, has its tables and none of the lab's code."""

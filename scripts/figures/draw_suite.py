@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mtil_baselines.benchmark.protocol import Grid
+from mtil_baselines.methods.catalog import FURTHER_BASELINES
 from mtil_baselines.report.comparison import Comparison
 from mtil_baselines.report.figures import save_figure
 from mtil_baselines.suites.catalog import SUITES, shipped_results
@@ -233,7 +234,7 @@ if __name__ == "__main__":
     if arguments.scores:
         suite = SUITES[arguments.scores]
         board = Comparison.of(shipped_results(suite), suite.experiment).last_board()
-        save_figure(board.figure(), IMAGES / f"suite_{suite.name}.png")
+        save_figure(board.figure(FURTHER_BASELINES), IMAGES / f"suite_{suite.name}.png")
     else:
         (IMAGES / "suite").mkdir(exist_ok=True)
         grids = {grid.name: grid for name in ("2", "pixels") for grid in SUITES[name].grids(split="validation")}

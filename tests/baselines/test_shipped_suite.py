@@ -52,12 +52,24 @@ def test_every_baseline_has_the_whole_suite_at_todays_settings_and_on_the_same_d
 
 @pytest.mark.slow
 def test_the_command_alone_shows_the_shipped_table(mtil, capsys):
-    assert mtil("suite --suite 1") == 0
+    assert mtil("suite --suite 1 --all-baselines") == 0
     lines = capsys.readouterr().out.splitlines()
     columns = [name for line in lines if line.lstrip().startswith("method ") for name in line.split()[1:]]
     assert columns == ["headline", "harm", "core-minutes", *(task.name for task in suite_1.TASKS)]
     rows = lines[1 : len(SUITE_BASELINES) + 1]
     assert {row.split()[0] for row in rows} == set(SUITE_BASELINES)
+
+
+@pytest.mark.slow
+def test_the_table_leads_with_a_few_baselines_and_never_hides_the_best(mtil, capsys):
+    assert mtil("suite --suite 1 --tasks rewired") == 0
+    _, *rows = capsys.readouterr().out.partition("\n\n")[0].splitlines()
+    leading = ["hierarchical", "mtbc-tuned", "retrieval", "bc-tuned", "pooled-tuned", "ceiling"]
+    means = (
+        suite_scores(1).query("task == 'rewired' and method != 'ceiling'").groupby("method")["normalized_return"].mean()
+    )
+    assert means.idxmax() not in leading
+    assert {row.split()[0] for row in rows} == {means.idxmax(), *leading}
 
 
 SLICE = """
