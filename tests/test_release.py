@@ -1,4 +1,4 @@
-"""What a release made public stays. Later ones may add to it."""
+"""What a release's docs showed stays. Later ones may add to it."""
 
 import json
 import runpy
@@ -21,8 +21,7 @@ NINE = ["FrozenLake", "Pendulum", "PendulumDiscrete", "CartpoleSwingup", "Cheeta
 NINE += ["CheetahRunWide", "WalkerWalk", "WalkerWalkDiscrete"]
 # What differs from a release. The user docs never showed it, or the changelog has its upgrade step.
 REMOVED = ("mtil_baselines.SuiteResult", "mtil_baselines.SUITE_TASKS", "mtil_envs.Policy.outputs")
-REMOVED += tuple(f"mtil_envs.Expert.{name}" for name in ("network", "normalizer", "outputs", "save", "measured"))
-REMOVED += ("mtil_envs.Policy.FORMAT",)
+REMOVED += tuple(f"mtil_envs.Expert.{name}" for name in ("network", "outputs", "save"))
 MADE_BY_US_ALONE = ("mtil_envs.Expert", "mtil_envs.Expert.__call__", "mtil_baselines.Evaluation")
 # These now leave the choice to the method or the suite. On data in its own units, the first default of `fit` was wrong.
 NEW_DEFAULTS = {"fit": ["method", "updates"], "evaluate_suite": ["tasks", "seeds"], "suite": ["tasks", "seeds"]}

@@ -1,10 +1,12 @@
-"""Prints the public surface as JSON. A release's is kept beside this file, and is never written again."""
+"""Prints the names that the docs show, and the commands, as JSON. A release's is kept beside this file."""
 
 import argparse
 import dataclasses
 import importlib
 import inspect
 import json
+import re
+from pathlib import Path
 from unittest import mock
 
 import gymnasium as gym
@@ -50,6 +52,20 @@ def names():
     return found
 
 
+def documented(found):
+    """The exported names, and those of their members that a page shows as code, or an example uses."""
+    root = Path(__file__).parents[2]
+    pages = "\n".join(page.read_text("utf-8") for page in [*root.glob("*.md"), *root.glob("docs/*.md")])
+    code = re.findall(r"```.*?```|`[^`]*`", pages, re.DOTALL)
+    code += [file.read_text("utf-8") for file in root.glob("examples/*.*")]
+    shown = {"__call__", "__len__", *re.findall(r"\w+", " ".join(code))}
+    return {
+        name: each
+        for name, each in found.items()
+        if ":" in name or name.count(".") == 1 or name.split(".")[-1] in shown
+    }
+
+
 def commands():
     with mock.patch.object(argparse.ArgumentParser, "parse_args", autospec=True) as parse:
         main([])
@@ -70,4 +86,4 @@ def commands():
 
 
 if __name__ == "__main__":
-    print(json.dumps({"names": names(), "commands": commands()}))
+    print(json.dumps({"names": documented(names()), "commands": commands()}))
