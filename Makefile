@@ -14,7 +14,7 @@ define new_venv
 	$(PYTHON) -m venv --clear $(@D)
 endef
 
-.PHONY: run test test-fast test-pinned test-newest test-gpu lint docs benchmark
+.PHONY: run test test-fast test-pinned test-newest test-gpu test-lerobot lint docs benchmark
 
 run: .venv/ready
 	.venv/bin/python scripts/run_mtbc.py $(ARGS)
@@ -35,11 +35,15 @@ test-newest: .venv-newest/ready
 	rm -rf dist
 	.venv-newest/bin/python -m build --wheel --outdir dist >/dev/null
 	.venv-newest/bin/python $(INSTALL) --force-reinstall --no-deps dist/*.whl
-	$(PYTEST) .venv-newest/bin/pytest -q -m "not pinned_only" $(ARGS)
+	$(PYTEST) .venv-newest/bin/pytest -q -n 2 --dist worksteal -m "not pinned_only" $(ARGS)
 
 test-gpu: .venv-newest/ready
 	.venv-newest/bin/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no GPU")'
 	$(PYTEST) PYTHONPATH=. .venv-newest/bin/pytest -q tests/baselines/test_gpu.py $(ARGS)
+
+# The plug-in, against the real LeRobot. Its environment takes several gigabytes.
+test-lerobot: .venv-lerobot/ready
+	$(PYTEST) .venv-lerobot/bin/pytest -q -c plugins/lerobot_policy_mtil/pyproject.toml plugins $(ARGS)
 
 lint: .venv-newest/ready
 	.venv-newest/bin/ruff format --check .
@@ -73,4 +77,9 @@ benchmark: .venv-pinned/ready
 	$(new_venv)
 	$(@D)/bin/python $(INSTALL) "$(TORCH)" "gymnasium>=1" "minari[create]" ".[cluster,dev,experts,minari,robots]"
 	$(@D)/bin/python $(INSTALL) --no-deps metaworld==3.1.2
+	touch $@
+
+.venv-lerobot/ready: pyproject.toml plugins/lerobot_policy_mtil/pyproject.toml
+	python3.12 -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) "lerobot[dataset]==0.7.1" pytest timm -e ".[robots]" -e plugins/lerobot_policy_mtil
 	touch $@

@@ -9,6 +9,7 @@ from mtil_baselines.benchmark.reference import reference_scores
 from mtil_baselines.expert_training.adapter import make_sb3_vec
 from mtil_baselines.expert_training.cross_play import transfer_returns
 from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER, Learner
+from mtil_baselines.learners.torch.resnet import ResNet
 from mtil_baselines.methods.adapters import Adapters
 from mtil_baselines.methods.anil import ANIL
 from mtil_baselines.methods.bc import BCMethod
@@ -24,8 +25,9 @@ from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
+from mtil_baselines.methods.on_keypoints import OnKeypoints, with_cameras
 from mtil_baselines.methods.parts_first import PartsFirst
-from mtil_baselines.methods.pixels import OnKeypoints, PixelBC, PixelFinetune, PixelPooled
+from mtil_baselines.methods.pixels import PixelBC, PixelFinetune, PixelPooled
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.retrieval import Retrieval
@@ -33,6 +35,7 @@ from mtil_baselines.methods.select_sources import SelectSources
 from mtil_baselines.methods.transformer import Transformer
 from mtil_baselines.own_data.comparison import compare
 from mtil_baselines.own_data.networks import train_network
+from mtil_baselines.own_data.one_task import train
 from mtil_baselines.own_data.prior import Prior, fit, load_prior
 from mtil_baselines.paper.estimate_evaluation import evaluate_estimate
 from mtil_baselines.paper.evaluation import evaluate
@@ -77,6 +80,7 @@ __all__ = [
     "Pooled",
     "PooledFinetune",
     "Prior",
+    "ResNet",
     "Retrieval",
     "SelectSources",
     "ShrunkMTBC",
@@ -95,9 +99,11 @@ __all__ = [
     "make_sb3_vec",
     "reference_scores",
     "suite_scores",
+    "train",
     "train_network",
     "transfer_returns",
     "verify_entry",
+    "with_cameras",
 ]
 if find_spec("imitation"):  # or `import *` would fail
     __all__ += ["MTBC", "to_trajectories"]

@@ -7,7 +7,7 @@ _MODULES = {
     "experts": ("stable_baselines3", "filelock"),
     "imitation": ("imitation",),
     "minari": ("minari",),
-    "robots": ("pyarrow", "zarr"),
+    "robots": ("pyarrow", "zarr", "av", "huggingface_hub", "safetensors"),
     "torch": ("torch",),
 }
 

@@ -28,19 +28,21 @@ DAMAGE = (  # what zipfile and NumPy raise for a damaged file
     MemoryError,
 )
 
-PREFIXED, NOT_STORED = {"prefixed": True}, {"stored": False}  # the metadata of a field, for `to_arrays`
+PREFIXED = {"prefixed": True}  # the metadata of a field, for `to_arrays`
 
 PathLike = str | os.PathLike[str]
 _Record = TypeVar("_Record")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
+    """A file that is not `durable` is written faster, and may be damaged by a loss of power."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with temporary.open("wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror}") from error
@@ -73,7 +75,7 @@ def prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def within(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The inverse of `prefixed`. Other arrays are left out."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
@@ -85,7 +87,7 @@ def to_arrays(record: Any) -> dict[str, Any]:
     after `field/` if the field is `PREFIXED`.
     """
     arrays: dict[str, Any] = {}
-    for each in _stored_fields(record):
+    for each in fields(record):
         arrays |= field_arrays(each, getattr(record, each.name))
     return arrays
 
@@ -100,11 +102,7 @@ def field_arrays(its_field: Field[Any], value: Any) -> dict[str, Any]:
 
 def from_arrays(kind: type[_Record], arrays: Mapping[str, np.ndarray], prefix: str = "") -> _Record:
     """The inverse of `to_arrays`, for arrays whose names start with the prefix."""
-    return kind(**{each.name: read_field(each, arrays, prefix) for each in _stored_fields(kind)})
-
-
-def _stored_fields(record: Any) -> list[Field[Any]]:
-    return [each for each in fields(record) if each.metadata != NOT_STORED]
+    return kind(**{each.name: read_field(each, arrays, prefix) for each in fields(kind)})  # type: ignore[arg-type]
 
 
 def read_field(its_field: Field[Any], arrays: Mapping[str, np.ndarray], prefix: str = "") -> Any:

@@ -1,3 +1,5 @@
+import gc
+
 import gymnasium as gym
 import pytest
 
@@ -24,3 +26,17 @@ def forget_own_families():
     yield
     while registry.OWN_DEFINITIONS:
         del gym.registry[registry.OWN_DEFINITIONS.popitem()[0]]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MTIL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_tests_objects():
+    """Each run of a lab's method looks through all objects for open files, and earlier tests leave millions."""
+    gc.collect()
+    gc.freeze()

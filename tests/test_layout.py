@@ -22,7 +22,7 @@ LAYERS = [
     "mtil_envs.registry",
     "mtil_envs.vector mtil_envs.own_family mtil_envs.experts",
     "mtil_envs.data",
-    "mtil_envs.__init__ mtil_baselines.extras",
+    "mtil_envs.__init__ mtil_baselines.extras mtil_baselines.progress",
     "mtil_baselines.benchmark mtil_baselines.learners",
     "mtil_baselines.suites mtil_baselines.runner",
     "mtil_baselines.methods mtil_baselines.report mtil_baselines.expert_training",

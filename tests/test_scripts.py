@@ -42,6 +42,7 @@ CASES = {
     "scripts/studies/suite_curves.py": (f"M --tasks lake {SMALL}", "curves/suite_M.png", ""),
     "scripts/studies/tune_baselines.py": ("--suite retrieval --tasks lake", "retrieval, focus", ""),
     "benchmarks/metaworld_suite.py": ("-T 1 --targets 1", "made 0 data sets", "metaworld"),
+    "benchmarks/cameras.py": ("--steps 12 --repeats 1", "99th percentile", ""),
     "benchmarks/reading.py": ("--steps 2000 --layouts table.csv", "table.csv", ""),
     "benchmarks/runner.py": (f"{TINY_RUN} --method bc --only-size", "ten times N", ""),
     "benchmarks/suite.py": ("--tasks goals --seeds 1 --targets 1 -T 8", "made 0 data sets", ""),
@@ -84,7 +85,9 @@ def test_every_script_has_a_case():
         "studies/score_pusht",
         "studies/drive_recordings",
     )
-    assert scripts == {*CASES, *(f"scripts/{name}.py" for name in tested_below)}
+    # These need a simulator that the tests do not install, and the last one LeRobot too.
+    not_run = (f"studies/cameras/{name}" for name in ("outside_arm", "score_outside_arm", "score_act"))
+    assert scripts == {*CASES, *(f"scripts/{name}.py" for name in (*tested_below, *not_run))}
 
 
 @pytest.mark.slow

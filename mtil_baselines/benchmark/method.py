@@ -55,9 +55,13 @@ def check_method(method: object) -> None:
             raise ValueError(f"a method needs `pretrain` and `adapt`, and {type(method).__name__} has no `{name}`")
 
 
-def check_obs_type(name: str, method: object, obs_type: str, task: str) -> None:
+def obs_types(method: object) -> Sequence[str]:
     declared = getattr(method, "obs_types", ("state",))
-    if obs_type in ([declared] if isinstance(declared, str) else declared):
+    return [declared] if isinstance(declared, str) else declared
+
+
+def check_obs_type(name: str, method: object, obs_type: str, task: str) -> None:
+    if obs_type in obs_types(method):
         return
     if obs_type == "state":
         raise ValueError(f"{name} takes only pixels, and {task} has states")

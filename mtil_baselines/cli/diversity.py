@@ -4,6 +4,7 @@ import argparse
 
 from mtil_baselines.benchmark.scores import ESTIMATES
 from mtil_baselines.cli import options
+from mtil_baselines.own_data.naming import as_cameras
 from mtil_baselines.own_data.prior import load_prior
 
 NAME = "diversity"
@@ -14,7 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    estimates = load_prior(arguments.prior).diversity(arguments.target, **options.target_reading(arguments))
+    reading = options.target_reading(arguments)
+    if as_cameras(reading.pop("cameras")):
+        raise ValueError("these estimates are made from states, and take no cameras")
+    estimates = load_prior(arguments.prior).diversity(arguments.target, **reading)
     losses = estimates.pop("head_losses")
     for name, value in estimates.items():
         print(f"{ESTIMATES[name]}: {value:.4g} (higher is better)")

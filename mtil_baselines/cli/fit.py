@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 from mtil_baselines.cli import options
-from mtil_baselines.own_data.prior import DEFAULT_HELD_OUT, DEFAULT_METHOD, can_be_saved, fit
+from mtil_baselines.own_data.prior import CAMERA_METHOD, DEFAULT_HELD_OUT, DEFAULT_METHOD, can_be_saved, fit
 from mtil_baselines.own_data.settings import find_method
 
 NAME = "fit"
@@ -15,12 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help=options.DATA_HELP)
     add("--out", type=Path, default=Path("prior.npz"), metavar="FILE", help="default: prior.npz")
-    add(
-        "--method",
-        type=options.method,
-        default=DEFAULT_METHOD,
-        help="a baseline, or module:Class (default: %(default)s)",
-    )
+    defaults = f"{CAMERA_METHOD} with cameras, and else {DEFAULT_METHOD}"
+    add("--method", type=options.method, help=f"a baseline, or module:Class (default: {defaults})")
     options.add_reading(parser)
     add("--updates", type=int, help="of pretraining (default: the method's own)")
     options.add_settings(parser)
@@ -36,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     options.check_output(arguments.out, arguments.sources)
-    name, method = find_method(arguments.method)
+    name, method = find_method(arguments.method or DEFAULT_METHOD)
     if not can_be_saved(method):
         warnings.warn(
             f"{name} lacks prior_arrays and read_prior, so its errors are printed and nothing is saved", stacklevel=1
@@ -46,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> None:
         arguments.method,
         **options.reading(arguments),
         updates=arguments.updates,
-        settings=dict(arguments.set),
+        settings=options.settings(arguments),
         held_out=arguments.held_out,
         seed=arguments.seed,
     )

@@ -16,13 +16,29 @@ from mtil_baselines.cli import (
     report,
     run,
     suite,
+    train,
     transfer,
     verify,
     video,
 )
 from mtil_baselines.runner.identity import versions
 
-_COMMANDS = (suite, run, report, video, entry, verify, listing, experts, demos, fit, transfer, compare, diversity)
+_COMMANDS = (
+    suite,
+    run,
+    report,
+    video,
+    entry,
+    verify,
+    listing,
+    experts,
+    demos,
+    train,
+    fit,
+    transfer,
+    compare,
+    diversity,
+)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

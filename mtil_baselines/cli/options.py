@@ -15,7 +15,7 @@ DATA_HELP = (
     "a LeRobot folder, a zarr, an HDF5, .npz or CSV file, a folder of episodes, a Minari data set, or module:PATH"
 )
 _LONGEST_RANGE = 10_000
-_CLEANING = ("task_per", "keep", "rate", "sparse")
+_CLEANING = ("task_per", "keep", "rate", "sparse", "cameras")
 
 
 def variant(text: str) -> int | None:
@@ -50,9 +50,13 @@ def add_workers(parser: argparse._ActionsContainer) -> None:
 def add_prior_and_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prior", metavar="PRIOR", help="the file that mtil fit wrote")
     parser.add_argument("target", metavar="TARGET", help=DATA_HELP)
+    add_task(parser)
+    _add_cleaning(parser)
+
+
+def add_task(parser: argparse.ArgumentParser) -> None:
     help_text = "of a target with several: its number, or words of its instruction; may be repeated"
     parser.add_argument("--task", type=_number_or_text, action="append", help=help_text)
-    _add_cleaning(parser)
 
 
 def target_reading(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -83,6 +87,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 def _add_cleaning(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--cameras", nargs="+", metavar="NAME", help="some, all or none (default: all of LeRobot's or ACT's data)")
     add("--task-per", choices=("file", "folder"), help="what makes a task (default: from the files and their names)")
     add(
         "--keep",
@@ -115,6 +120,11 @@ def _setting(text: str) -> tuple[str, Any]:
 def add_settings(parser: argparse.ArgumentParser) -> None:
     help_text = "a setting of the method, such as play=4 or learner.hidden=128; may be repeated"
     parser.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=help_text)
+    parser.add_argument("--device", help="where torch trains, such as cuda (default: cpu)")
+
+
+def settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    return dict(arguments.set) | ({"device": arguments.device} if arguments.device else {})
 
 
 def check_output(out: Path, inputs: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mtil_baselines.benchmark.method import needs_sources
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER, Learner, check_amount, check_learner
 from mtil_baselines.learners.torch.fit import CPU, check_device
 from mtil_baselines.learners.trainers import check_trainer
@@ -64,6 +65,10 @@ class Baseline:
 
     def for_an_arm(self) -> Self:
         """With the settings that `fit` gives it where the actions are an arm's positions."""
+        return self
+
+    def for_states(self, states: Episodes) -> Self:
+        """With the settings that it would choose from these states. Keypoints flicker, and would mislead it."""
         return self
 
     def prior_arrays(self, prior: Any) -> dict[str, np.ndarray]:

@@ -22,8 +22,9 @@ from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
+from mtil_baselines.methods.on_keypoints import OnKeypoints
 from mtil_baselines.methods.parts_first import PartsFirst
-from mtil_baselines.methods.pixels import OnKeypoints, PixelBC, PixelFinetune, PixelPooled
+from mtil_baselines.methods.pixels import PixelBC, PixelFinetune, PixelPooled
 from mtil_baselines.methods.pooled import Pooled
 from mtil_baselines.methods.pooled_finetune import PooledFinetune
 from mtil_baselines.methods.retrieval import Retrieval

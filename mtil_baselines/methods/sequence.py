@@ -66,6 +66,11 @@ class OnWindows(Baseline):
         play = self.play or min(self._longest_play, self.chunk or self._longest_play)
         return replace(self, history=self.history or 1, play=play, chunk=self.chunk or max(play, self._usual_chunk))
 
+    def for_states(self, states: Episodes) -> Self:
+        """With the `play`, `chunk` and `history` that suit these states."""
+        scaling, play = self._scaling_and_play(states)
+        return replace(self, play=play, chunk=scaling.chunk, history=scaling.history)
+
     def _scaling_and_play(self, sources: Episodes) -> tuple[ChunkScaling, int]:
         """As the settings say or, where they are None, as the data suggests."""
         play = self.play or windows.steps_to_play(sources, self._longest_play)

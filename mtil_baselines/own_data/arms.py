@@ -122,7 +122,7 @@ def _has_arrived(task: Task) -> np.ndarray:
 
 def _share_of_the_noise(task: Task, joints: np.ndarray, their_reaches: np.ndarray, rng: np.random.Generator) -> float:
     """Noise blurs where the arm is beside a thing that it moves. So it is less if episodes cover all poses anyway."""
-    if not _speeds_of_the_rest(task).any():
+    if not task.cameras and not _speeds_of_the_rest(task).any():
         return 1.0
     poses = task.observations[:, joints] / their_reaches
     noise = _JOINT_NOISE * rng.standard_normal((_PROBES, len(joints)))

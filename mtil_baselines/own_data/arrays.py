@@ -4,31 +4,36 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mtil_baselines.own_data.boundaries import Mark, episode_ends, episode_order, is_measurement, mark_of
-from mtil_baselines.own_data.choice import ACTION, OBSERVATION, Choice, Entry, Part, choose, column_names
+from mtil_baselines.own_data.choice import ACTION, CAMERA, OBSERVATION, Choice, Entry, Part, choose, column_names
+from mtil_baselines.own_data.layouts.videos import as_image
 from mtil_baselines.own_data.naming import Naming, counted, listed, plain
 from mtil_baselines.own_data.step_marks import are_flags, read_steps
 from mtil_baselines.own_data.task import Columns, Task, check_size, errors_of, join
-from mtil_envs.policies.base_policy import flatten
+from mtil_envs.data.frames import Clip, Frames, ImagesInMemory, Video
+from mtil_envs.policies.named_inputs import flatten
 
 _LONGEST_FRAME_STACK = 16  # an axis that is longer counts an episode's steps
 
 
 @dataclass(frozen=True)
 class StoredArray:
-    """An array in a file, which `load` reads. `obstacle` is as for an `Entry`."""
+    """An array in a file, which `load` reads, or `video` bit by bit as images. `obstacle` is as for an `Entry`."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
     load: Callable[[], np.ndarray]
     obstacle: str = ""
+    video: Callable[[], Video] | None = None
 
 
 Arrays = Mapping[str, StoredArray]
+ClipOf = Callable[[np.ndarray], Clip]  # a camera's images at an episode's rows of the file's observations
 
 
 def in_memory(values: Mapping[Any, Any]) -> dict[str, StoredArray]:
@@ -59,8 +64,37 @@ def task_of_arrays(
         choice = choose(_entries(arrays, leading_axes=1), naming, is_table)
         loaded = _load(arrays, [entry.name for entry in choice.entries])
         marks = _load(arrays, _mark_names(arrays, choice, leading_axes=1, one_episode=one_episode))
-        task = assemble(name, choice, loaded, {key: values.ravel() for key, values in marks.items()}, one_episode)
+        cameras = {entry.key: partial(Clip, _video(name, entry, arrays)) for entry in choice.cameras}
+        task = assemble(
+            name, choice, loaded, {key: values.ravel() for key, values in marks.items()}, one_episode, cameras
+        )
+        _check_camera_lengths(task, choice, arrays)
         return _with_stored_final_observations(task, choice, arrays)
+
+
+def _video(name: str, camera: Entry, arrays: Arrays) -> Video:
+    array = arrays[camera.name]
+    if array.obstacle not in ("", CAMERA):
+        raise ValueError(f"its {camera.name} {array.obstacle}")
+    return (
+        array.video() if array.video else _in_memory_video(name, camera, _load(arrays, [camera.name], 1)[camera.name])
+    )
+
+
+def _in_memory_video(name: str, camera: Entry, images: np.ndarray) -> Video:
+    if images.dtype != np.uint8 or images.shape[-1] != 3:
+        with errors_of(f"{name}: {camera.name}"):
+            images = np.stack([as_image(image) for image in images])
+    return ImagesInMemory(images, f"{name}: {camera.name}")
+
+
+def _check_camera_lengths(task: Task, choice: Choice, arrays: Arrays) -> None:
+    """A file of one episode may have too few images, for which that episode is left out later."""
+    rows = arrays[choice.observations[0].entry.name].shape[0]
+    for camera in choice.cameras:
+        array = arrays[camera.name]
+        if array.shape[0] > rows or (array.shape[0] < rows and (task.episode_count > 1 or not array.video)):
+            raise ValueError(f"its {camera.name} has {array.shape[0]} images, and it has {rows} observations")
 
 
 def task_of_episodes(name: str, episodes: Iterable[tuple[str, Arrays]], naming: Naming) -> Task:
@@ -89,6 +123,7 @@ def assemble(
     arrays: Mapping[str, np.ndarray],
     marks: Mapping[str, np.ndarray],
     one_episode: bool = False,
+    cameras: Mapping[str, ClipOf] | None = None,
 ) -> Task:
     """`arrays` has the chosen entries, and `marks` has those that are a `Mark`."""
     observations = _matrix(choice.observations, arrays, keep_integers=False)
@@ -97,6 +132,7 @@ def assemble(
     marks = {key: values for key, values in marks.items() if not is_measurement(key, values)}
     notes: tuple[str, ...] = ()
     order = episode_order(marks, steps) if len(observations) == steps else None
+    file_rows = np.arange(len(observations)) if order is None else order
     if order is not None:
         observations, actions = observations[order], actions[order]
         marks = {key: values[order] if len(values) == steps else values for key, values in marks.items()}
@@ -105,7 +141,7 @@ def assemble(
     if ends is not None and len(observations) == steps + len(ends):
         final_rows = ends + np.arange(len(ends))
         finals = observations[final_rows]
-        observations = np.delete(observations, final_rows, axis=0)
+        observations, file_rows = np.delete(observations, final_rows, axis=0), np.delete(file_rows, final_rows)
     elif len(observations) == steps:
         ends = np.array([steps]) if ends is None else ends
         finals = np.full((len(ends), observations.shape[1]), np.nan, np.float32)
@@ -127,6 +163,9 @@ def assemble(
         left_out={key: reason for key, reason in choice.left_out.items() if key not in used},
         notes=notes,
         rate=rate,
+        cameras={
+            key: Frames.of([*map(clip_of, np.split(file_rows, ends[:-1]))]) for key, clip_of in (cameras or {}).items()
+        },
     )
 
 
@@ -182,8 +221,8 @@ def _mark_names(arrays: Arrays, choice: Choice, leading_axes: int, one_episode: 
     return names
 
 
-def _load(arrays: Arrays, names: Sequence[str]) -> dict[str, np.ndarray]:
-    check_size(sum(math.prod(arrays[name].shape) * max(4, arrays[name].dtype.itemsize) for name in names))
+def _load(arrays: Arrays, names: Sequence[str], least_itemsize: int = 4) -> dict[str, np.ndarray]:
+    check_size(sum(math.prod(arrays[name].shape) * max(least_itemsize, arrays[name].dtype.itemsize) for name in names))
     return {name: arrays[name].load() for name in names}
 
 
@@ -275,7 +314,17 @@ def _task_of_rows_of_episodes(name: str, arrays: Arrays, naming: Naming) -> Task
     for key, values in marks.items():
         if (mark := mark_of(key)) and mark.is_within_episodes and values.size in (episodes, episodes * longest):
             boundaries[key] = real_steps(np.broadcast_to(values.reshape(episodes, -1), (episodes, longest)))
-    task = assemble(name, choice, {key: real_steps(array) for key, array in loaded.items()}, boundaries)
+    cameras = {}
+    for camera in choice.cameras:
+        images = _load(arrays, [camera.name], 1)[camera.name]
+        if images.shape[:2] != (expected := loaded[choice.observations[0].entry.name].shape[:2]):
+            raise ValueError(
+                f"its {camera.name} has {images.shape[:2]} episodes and steps, and its observations {expected}"
+            )
+        cameras[camera.key] = partial(Clip, _in_memory_video(name, camera, real_steps(images)))
+    task = assemble(
+        name, choice, {key: real_steps(array) for key, array in loaded.items()}, boundaries, cameras=cameras
+    )
     task = replace(task, left_out={key: reason for key, reason in task.left_out.items() if key not in marks})
     note = "The arrays' axes were read as (episodes, steps, numbers)"
     padding = episodes * longest - int(lengths.sum())

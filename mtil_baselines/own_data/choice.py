@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mtil_baselines.own_data.naming import Naming, in_file_order, listed, natural_key, plain
+from mtil_baselines.own_data.layouts.videos import colour_shape
+from mtil_baselines.own_data.naming import ALL_CAMERAS, Naming, in_file_order, listed, natural_key, plain
+from mtil_envs.policies.named_inputs import short_name
 
 MAX_WIDTH = 4096  # of an observation or an action, and the number of discrete actions
 CAMERA = "cameras"
@@ -76,6 +78,12 @@ class Entry:
         return is_image or self.obstacle == CAMERA
 
     @property
+    def has_colour_images(self) -> bool:
+        """As numbers, or as the bytes of an image file for each step."""
+        are_files = self.obstacle == CAMERA and len(self.shape) < 2
+        return "depth" not in plain(self.name) and (are_files or colour_shape(self.shape) is not None)
+
+    @property
     def is_flat(self) -> bool:
         return len(self.shape) < 2 and not self.obstacle
 
@@ -100,6 +108,7 @@ class Choice:
     actions: list[Part]
     naming: Naming
     left_out: dict[str, str]
+    cameras: list[Entry]
 
     @property
     def entries(self) -> list[Entry]:
@@ -118,9 +127,26 @@ def choose(entries: Sequence[Entry], naming: Naming, is_table: bool = False) -> 
     observations, keys = _choose_side(OBSERVATION, entries_left, naming.observation_keys, naming.alphabetical, is_table)
     if both := set(actions) & set(observations):
         raise ValueError(f"{both.pop().entry.name!r} is named as an observation and as an action")
-    used = {part.entry for part in observations + actions}
+    cameras = _choose_cameras(entries, naming.cameras or ())
+    used = {*cameras, *(part.entry for part in observations + actions)}
     left_out = {entry.name: CAMERA if entry.is_camera else UNUSED for entry in entries if entry not in used}
-    return Choice(observations, actions, Naming(keys, action_columns), left_out)
+    return Choice(observations, actions, Naming(keys, action_columns), left_out, cameras)
+
+
+def _choose_cameras(entries: Sequence[Entry], wanted: tuple[str, ...]) -> list[Entry]:
+    """In the order of their names. The last part of a name will do, if no other camera has it."""
+    cameras = sorted((entry for entry in entries if entry.has_colour_images), key=lambda entry: entry.key)
+    if wanted == ALL_CAMERAS:
+        return cameras
+    chosen = []
+    for name in wanted:
+        found = [entry for entry in cameras if plain(name) in (plain(entry.name), plain(entry.key))]
+        found = found or [entry for entry in cameras if short_name(name) == short_name(entry.name)]
+        if len(found) != 1:
+            present = listed(entry.key for entry in cameras)
+            raise ValueError(f"it has {'more than one' if found else 'no'} camera {name!r}; its cameras are: {present}")
+        chosen += found
+    return [entry for entry in cameras if entry in chosen]
 
 
 def looks_chosen(name: str, naming: Naming) -> bool:
@@ -195,7 +221,7 @@ def _find(side: Side, name: str, by_name: dict[str, list[Entry]], entries: Seque
         raise ValueError(f"it has {count} column or array {name!r} for the {side.noun}; it has {present}")
     entry = parts[0].entry
     if entry.is_camera:
-        raise ValueError(f"its {entry.name} has images of shape {entry.shape}, and cameras are left out")
+        raise ValueError(f"its {entry.name} has images of shape {entry.shape}: name cameras with --cameras")
     if entry.obstacle:
         raise ValueError(f"its {entry.name} {entry.obstacle}")
     return parts[0]

@@ -1,7 +1,5 @@
 """Does pretraining help on this data, and which method? Each task in turn is the target, and the others are sources."""
 
-import hashlib
-import pickle
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,11 +16,12 @@ from mtil_baselines.own_data.action_spaces import Actions
 from mtil_baselines.own_data.cleaning.clean import Cleaning, clean
 from mtil_baselines.own_data.naming import Naming, counted, listed
 from mtil_baselines.own_data.reading import describe, read_tasks, tell
-from mtil_baselines.own_data.settings import find_method, is_baseline, with_budget
+from mtil_baselines.own_data.settings import find_method, fitting, is_baseline, with_budget
 from mtil_baselines.own_data.sources import TaskPer
 from mtil_baselines.own_data.task import Task
 from mtil_baselines.own_data.training import Pretrained, pretrain, suited_to
 from mtil_baselines.own_data.units import warn_of_mixed_units
+from mtil_baselines.progress import showing_stages
 from mtil_baselines.runner.identity import digest, engine_checksum
 from mtil_baselines.runner.jobs import Job, Need
 from mtil_baselines.runner.run import run_goals
@@ -52,6 +51,7 @@ def compare(
     seed: int = 0,
     folder: PathLike | None = None,
     workers: int | None = None,
+    cameras: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Each method's error on each task, when it is pretrained on the other tasks and adapted to a few episodes.
 
@@ -77,13 +77,18 @@ def compare(
         RuntimeError: If a method failed, naming each task. The others finish first.
     """
     methods = _default_methods() if methods is None else methods
-    named = {name: with_budget(method, "pretrain_updates", updates) for name, method in _by_name(methods).items()}
+    named = _by_name(methods)
     counts = sorted({check_count("episodes", count, minimum=1) for count in episodes})
     if not counts:
         raise ValueError("episodes must list at least one number")
     seed = check_count("seed", seed)
     cleaning = Cleaning(keep, rate)
-    tasks = clean(read_tasks(data, actions, Naming.of(observation_keys, action_columns, sparse), task_per), cleaning)
+    tasks = read_tasks(data, actions, Naming.of(observation_keys, action_columns, sparse, cameras), task_per)
+    named = {
+        name: with_budget(fitting(name, each, tasks[0]), "pretrain_updates", updates) for name, each in named.items()
+    }
+    with showing_stages():
+        tasks = clean(tasks, cleaning)
     describe(tasks)
     warn_of_mixed_units(tasks)
     planner, trainable = _Planner(seed), {task: holdout.trainable(task) for task in tasks}
@@ -116,7 +121,7 @@ class _Planner:
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._pretrainings: dict[str, Job] = {}
-        self._checksum = cache(lambda task: hashlib.sha256(pickle.dumps(task)).hexdigest())
+        self._checksum = cache(Task.checksum)
         self._run = uuid.uuid4().hex
 
     def errors(

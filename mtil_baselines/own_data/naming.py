@@ -3,7 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+ALL_CAMERAS = ("all",)
+HOW_TO_CHOOSE_CAMERAS = "choose cameras with --cameras NAME or --cameras none, or cameras= in Python"
 
 _LONGEST_LIST = 12
 
@@ -15,12 +18,14 @@ class Naming:
     Attributes:
         alphabetical: Whether the reader sorts what it chooses, as it did for the priors of format version 1.
         sparse: The arrays of a zarr whose absent chunks hold nothing but the fill value.
+        cameras: Those to read, or `ALL_CAMERAS`. With None, the layout decides.
     """
 
     observation_keys: tuple[str, ...] = ()
     action_columns: tuple[str, ...] = ()
     alphabetical: bool = False
     sparse: tuple[str, ...] = ()
+    cameras: tuple[str, ...] | None = None
 
     @classmethod
     def of(
@@ -28,8 +33,24 @@ class Naming:
         observation_keys: Sequence[str] | str = (),
         action_columns: Sequence[str] | str = (),
         sparse: Sequence[str] | str = (),
+        cameras: Sequence[str] | str | None = None,
     ) -> "Naming":
-        return cls(as_names(observation_keys), as_names(action_columns), sparse=as_names(sparse))
+        return cls(
+            as_names(observation_keys), as_names(action_columns), sparse=as_names(sparse), cameras=as_cameras(cameras)
+        )
+
+    def with_cameras_by_default(self) -> "Naming":
+        """For a layout whose states are the robot's joints alone, so that only its cameras show where things are."""
+        return replace(self, cameras=ALL_CAMERAS) if self.cameras is None else self
+
+
+def as_cameras(cameras: Sequence[str] | str | None) -> tuple[str, ...] | None:
+    if cameras is None:
+        return None
+    words = tuple(map(plain, as_names(cameras)))
+    if words == ("none",):
+        return ()
+    return ALL_CAMERAS if words == ALL_CAMERAS else as_names(cameras)
 
 
 def as_names(names: Iterable[str] | str) -> tuple[str, ...]:

@@ -43,7 +43,7 @@ def train_network(
         RuntimeError: If the fit diverges.
     """
     check_learner(learner)
-    data = [as_demonstrations(trainable(task)) for task in read_tasks(tasks, actions, Naming())]
+    data = [as_demonstrations(trainable(task)) for task in read_tasks(tasks, actions, Naming(cameras=()))]
     if freeze_encoder and (start is None or len(data) > 1):
         raise ValueError("freeze_encoder needs a network as start=, and one task")
     updates, seed = check_count("updates", updates, minimum=1), check_count("seed", seed)

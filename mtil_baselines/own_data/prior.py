@@ -12,6 +12,7 @@ import numpy as np
 from mtil_baselines.benchmark.method import Method, needs_sources
 from mtil_baselines.learners import diversity
 from mtil_baselines.methods.catalog import STATE_BASELINES
+from mtil_baselines.methods.on_keypoints import OnKeypoints, with_cameras
 from mtil_baselines.own_data import holdout
 from mtil_baselines.own_data.action_spaces import Actions
 from mtil_baselines.own_data.cleaning.clean import Cleaning, clean
@@ -19,15 +20,18 @@ from mtil_baselines.own_data.cleaning.rates import are_alike, can_be_resampled
 from mtil_baselines.own_data.extent import NO_SPREAD, Extent, Spread
 from mtil_baselines.own_data.instructions import Which
 from mtil_baselines.own_data.limits import recorded_limits
-from mtil_baselines.own_data.naming import Naming, as_names
+from mtil_baselines.own_data.naming import Naming, as_cameras, as_names, counted, listed
+from mtil_baselines.own_data.picture import write_picture
 from mtil_baselines.own_data.quality import tell_errors
 from mtil_baselines.own_data.reading import describe, read_target, read_tasks, tell
-from mtil_baselines.own_data.settings import find_method, is_baseline, settings_of, with_budget, with_settings
+from mtil_baselines.own_data.settings import find_method, fitting, is_baseline, settings_of, with_budget, with_settings
 from mtil_baselines.own_data.source_networks import has_source_networks, source_losses, source_network
 from mtil_baselines.own_data.sources import TaskPer
-from mtil_baselines.own_data.task import Columns, Task
+from mtil_baselines.own_data.task import Columns, Task, check_cameras
 from mtil_baselines.own_data.training import Pretrained, pretrain
 from mtil_baselines.own_data.units import tell_rescaling, warn_of_mixed_units
+from mtil_baselines.progress import showing_stages
+from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.transforms import Directions
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.family import check_count
@@ -52,7 +56,7 @@ def _migrate_from_version_2(arrays: Arrays) -> None:
 
 
 FORMAT = NpzFormat("mtil prior", version=3, migrations={1: _migrate_from_version_1, 2: _migrate_from_version_2})
-DEFAULT_METHOD = "mtbc-tuned"
+DEFAULT_METHOD, CAMERA_METHOD = "mtbc-tuned", "flow"  # the defaults of `fit` without cameras, and with
 DEFAULT_HELD_OUT = 0.1
 _MOST_SOURCES_MEASURED = 3  # each costs an adaptation
 _COLUMN_ARRAYS = {"inputs": "source_inputs", "outputs": "source_outputs", "input_arrays": "source_input_arrays"}
@@ -77,6 +81,7 @@ class Prior:
         rate: The sources' steps in a second, if they tell.
         extent: How far their numbers range.
         directions: The further inputs that a baseline gets where the actions are an arm's positions.
+        cameras: The names of those that it takes. It is None if the sources were read without any by default.
     """
 
     method: str
@@ -93,6 +98,7 @@ class Prior:
     rate: float | None = None
     extent: Extent | None = None
     directions: Directions | None = None
+    cameras: tuple[str, ...] | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -104,6 +110,7 @@ class Prior:
         """The name of each number of an action, in order."""
         return self.columns.outputs
 
+    @showing_stages()
     def transfer(
         self,
         target: Any,
@@ -116,6 +123,8 @@ class Prior:
         updates: int | None = None,
         settings: Mapping[str, Any] | None = None,
         seed: int = 0,
+        cameras: Sequence[str] | None = None,
+        picture: PathLike | None = None,
     ) -> Any:
         """A policy for the target, with `inputs`, `outputs`, `rate` and `limits`, as `load_policy` gives one.
 
@@ -134,10 +143,12 @@ class Prior:
             updates: Of the adaptation, if the method has such a setting. The default is the method's own.
             settings: As for `fit`. Only those of the adaptation can still matter.
             seed: Of the adaptation.
+            cameras: The default is the prior's. If it has none, and the target has some by default, pass [].
+            picture: A PNG to write, of some frames with the keypoints that a policy with cameras looks at.
         """
         method = with_budget(with_settings(self._method(), settings or {}), "updates", updates)
         pretrained, seed = self._pretrained(method), check_count("seed", seed)
-        data = self._read(target, task, task_per, Cleaning(keep, rate), sparse)
+        data = self._read(target, task, task_per, Cleaning(keep, rate), sparse, as_cameras(cameras))
         describe([data], is_target=True)
         if pretrained.extent:
             tell_rescaling(pretrained.extent, data)
@@ -147,8 +158,7 @@ class Prior:
         everything = holdout.trainable(data)
         if len(everything) > len(split.training):
             policy = pretrained.adapt(everything, seed)
-        outer = (data.angles, recorded_limits(data, pretrained.extent))
-        return replace(policy, transforms=(*filter(None, outer), *policy.transforms))
+        return finished(policy, self.method, data, pretrained.extent, picture)
 
     def diversity(
         self,
@@ -168,7 +178,7 @@ class Prior:
         pretrained = self._pretrained(self._method())
         if not has_source_networks(pretrained):
             raise ValueError(f"a prior of {self.method} has no network for each source: fit {DEFAULT_METHOD} for these")
-        data = self._read(target, task, task_per, Cleaning(keep, rate), sparse)
+        data = self._read(target, task, task_per, Cleaning(keep, rate), sparse, ())
         seen, _ = pretrained.as_seen(data)
         losses = source_losses(pretrained, [data] * len(self.source_names))
         nearest = source_network(self.network, int(losses.argmin()), seen.observations.shape[1])
@@ -189,8 +199,9 @@ class Prior:
             raise ValueError(f"{self.method} needs the methods prior_arrays and read_prior for its prior to be saved")
         names = {stored: getattr(self.columns, name) for name, stored in _COLUMN_ARRAYS.items()}
         names |= {"observation_keys": self.naming.observation_keys, "action_columns": self.naming.action_columns}
-        # The file may be opened on a machine without this one's device.
-        settings = {name: value for name, value in self.settings.items() if name != "device"}
+        # The file may be opened on a machine without this one's device or backbone, which a pretraining holds.
+        of_this_machine = ("device", "encoder.device", *["encoder.backbone.file"] * needs_sources(method))
+        settings = {name: value for name, value in self.settings.items() if name not in of_this_machine}
         arrays: dict[str, Any] = {
             "method": self.method,
             "own_method": self.own_method is not None,
@@ -202,6 +213,7 @@ class Prior:
             "source_episodes": self.source_episodes,
             **{name: each for name, each in names.items() if each},
             **action_space_arrays(self.action_space),
+            **({} if self.cameras is None else {"cameras": np.array(self.cameras, str)}),
             **({"rate": self.rate} if self.rate else {}),
             **(self.extent.arrays() if self.extent else {}),
             **(prefixed("directions/", to_arrays(self.directions)) if self.directions else {}),
@@ -210,20 +222,37 @@ class Prior:
         learnt = {prefix + name: array for name, array in method.prior_arrays(self.network).items()}
         write_atomically(Path(path), FORMAT.pack(dict(**arrays, **learnt)))
         held = f"{len(self.source_states):,} recorded observations"
-        if (replayed := learnt.get("replay/actions")) is not None:
-            held += f", and {len(replayed):,} recorded steps with their actions"
+        if replayed := sum(len(array) for name, array in learnt.items() if name.endswith("replay/actions")):
+            held += f", and {replayed:,} recorded steps with their actions"
         tell(f"{path} holds {held}: sharing it shares those")
 
     def _method(self) -> Method:
-        method: Method = self.own_method or with_settings(STATE_BASELINES[self.method], self.settings)
+        if self.own_method:
+            return self.own_method
+        usual = STATE_BASELINES[self.method]
+        method: Method = with_settings(with_cameras(usual) if self.cameras else usual, self.settings)
         return method
 
     def _pretrained(self, method: Method) -> Pretrained:
         return Pretrained(method, self.network, self.extent if needs_sources(method) else None, self.directions)
 
-    def _read(self, target: Any, which: Which, task_per: TaskPer, cleaning: Cleaning, sparse: Sequence[str]) -> Task:
-        naming = replace(self.naming, sparse=as_names(sparse))
+    def _read(
+        self,
+        target: Any,
+        which: Which,
+        task_per: TaskPer,
+        cleaning: Cleaning,
+        sparse: Sequence[str],
+        cameras: tuple[str, ...] | None,
+    ) -> Task:
+        naming = replace(self.naming, sparse=as_names(sparse), cameras=self.cameras if cameras is None else cameras)
         task = read_target(target, which, task_per, naming, self.columns, self.action_space)
+        if task.cameras and not self.cameras:
+            raise ValueError(
+                f"{task.name} has the cameras {listed(task.cameras)}, and the prior was fitted without any: fit it "
+                "again with cameras, or pass --cameras none, or cameras=[] in Python, for a policy that does not see"
+            )
+        check_cameras(task, self.cameras or (), "the prior")
         own, wanted = task.observations.shape[1], self.source_states.shape[1]
         if own != wanted:
             raise ValueError(f"{task.name} has observations of {own} numbers, and the sources of {wanted}")
@@ -240,8 +269,22 @@ class Prior:
         return task
 
 
+def finished(policy: BasePolicy, method: str, target: Task, sources: Extent | None, picture: PathLike | None) -> Any:
+    """The policy within its limits. It prints what that was made from, and draws what it looks at."""
+    used = holdout.trainable(target)
+    seen = f"the cameras {listed(policy.cameras)}" if policy.cameras else "no camera"
+    amount = f"{counted(used.episode_count, 'episode')} with {counted(len(used), 'step')}"
+    tell(f"Trained {method} on {amount}. It takes {counted(len(policy.inputs), 'number')} and {seen}")
+    if picture is not None and policy.image_encoder:
+        write_picture(policy.image_encoder, target, Path(picture))
+        tell(f"{picture} shows the keypoints that it looks at")
+    outer = (target.angles, recorded_limits(target, sources))
+    return replace(policy, transforms=(*filter(None, outer), *policy.transforms))
+
+
 def can_be_saved(method: Method) -> bool:
-    return hasattr(method, "prior_arrays") and hasattr(method, "read_prior")
+    inner = method.method if isinstance(method, OnKeypoints) else method
+    return hasattr(inner, "prior_arrays") and hasattr(inner, "read_prior")
 
 
 def _prefix(is_own: bool) -> str:
@@ -249,9 +292,10 @@ def _prefix(is_own: bool) -> str:
     return "own_prior." if is_own else ""
 
 
+@showing_stages()
 def fit(
     sources: Sequence[Any],
-    method: str | Method = DEFAULT_METHOD,
+    method: str | Method | None = None,
     *,
     actions: Actions = None,
     observation_keys: Sequence[str] = (),
@@ -264,6 +308,7 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     held_out: float = DEFAULT_HELD_OUT,
     seed: int = 0,
+    cameras: Sequence[str] | None = None,
 ) -> Prior:
     """Pretrain a method on one task or more.
 
@@ -274,7 +319,8 @@ def fit(
         sources: Each is a path, a dict of arrays, a list of such dicts with one for each episode, a DataFrame,
             `Demonstrations`, a Minari data set, or imitation's trajectories. Each is one task, but a LeRobot folder
             holds as many as it has.
-        method: A baseline's name, a lab's own as "module:Class", or either as an object.
+        method: A baseline's name, a lab's own as "module:Class", or either as an object. The default is "flow" with
+            cameras, and "mtbc-tuned" without. A baseline gets cameras through `with_cameras`.
         actions: "continuous", "discrete", or the number of discrete actions. The default is to tell from the data.
         observation_keys: The columns or arrays of the observation, in order. The default is those like obs_0.
         action_columns: Those of the action. The default is those like action_0.
@@ -285,23 +331,28 @@ def fit(
             have it. The default is the lowest of theirs.
         sparse: The arrays of a zarr whose absent chunks hold nothing but the fill value.
         updates: Of pretraining, if the method has such a setting. The default is the method's own.
-        settings: Of the method, such as `{"play": 4, "learner.hidden": 128}`.
+        settings: Of the method, such as `{"play": 4, "learner.hidden": 128}`. The names of those of
+            `with_cameras` start with "encoder.".
         held_out: The share of each source's episodes that pretraining leaves out, to measure the error on. A source
             with fewer than three keeps all, and a file's own validation episodes take the place of this share.
         seed: Of the initial weights and the batches.
+        cameras: The names of those to use, "all", or [] for none. The default is all of a LeRobot folder or of ACT's
+            files, and none of another layout.
 
     Raises:
         ValueError: For a bad argument or source, which it names.
         FileNotFoundError: For a path that does not exist.
         RuntimeError: If the fit diverges.
     """
-    name, found = find_method(method)
-    found = with_settings(with_budget(found, "pretrain_updates", updates), settings or {})
+    chosen = None if method is None else find_method(method)
     seed = check_count("seed", seed)
     if not (isinstance(held_out, numbers.Real) and 0 <= held_out < 1):
         raise ValueError(f"held_out must be a share from 0 to below 1, got {held_out!r}")
-    cleaning = Cleaning(keep, rate)
-    tasks = clean(read_tasks(sources, actions, Naming.of(observation_keys, action_columns, sparse), task_per), cleaning)
+    cleaning, naming = Cleaning(keep, rate), Naming.of(observation_keys, action_columns, sparse, cameras)
+    tasks = read_tasks(sources, actions, naming, task_per)
+    name, found = chosen or find_method(CAMERA_METHOD if tasks[0].cameras else DEFAULT_METHOD)
+    found = with_settings(with_budget(fitting(name, found, tasks[0]), "pretrain_updates", updates), settings or {})
+    tasks = clean(tasks, cleaning)
     describe(tasks)
     warn_of_mixed_units(tasks)
     splits = [holdout.split_source(task, held_out) for task in tasks]
@@ -325,6 +376,7 @@ def fit(
         rate=training[0].rate,
         extent=pretrained.extent or Extent.of(training),
         directions=pretrained.directions,
+        cameras=tuple(training[0].cameras) or naming.cameras,
     )
 
 
@@ -370,6 +422,7 @@ def load_prior(path: PathLike, method: str | Method | None = None) -> Prior:
         rate=float(arrays["rate"]) if "rate" in arrays else None,
         extent=Extent.from_arrays(arrays) if "extent/inputs" in arrays else None,
         directions=from_arrays(Directions, arrays, "directions/") if "directions/joints" in arrays else None,
+        cameras=names("cameras") if "cameras" in arrays else None,
     )
     reader: Any = prior._method()
     return replace(prior, network=reader.read_prior(arrays.within(_prefix(is_own))))

@@ -2,17 +2,22 @@
 
 import warnings
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from mtil_baselines.learners.heads import row_blocks
 from mtil_baselines.learners.scaling import mean_and_scale, varies
+from mtil_baselines.learners.torch.fit import CPU
+from mtil_baselines.learners.torch.keypoints import points_of
 from mtil_baselines.own_data.holdout import Split
 from mtil_baselines.own_data.reading import tell
 from mtil_baselines.own_data.task import Task
 from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.policy import Policy
+from mtil_envs.spec.observations import map_arrays
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,28 @@ class Errors:
 
 def actions_taken(policy: BasePolicy, task: Task) -> np.ndarray:
     """At each of the task's steps. A policy may remember, so it is shown each episode in order."""
-    if isinstance(policy, Policy) and not policy.transforms:
+    if isinstance(policy, Policy) and not policy.transforms and not policy.cameras:
         blocks = row_blocks(len(task), policy.network)
         taken = np.concatenate([policy(task.observations[rows]) for rows in blocks])
     else:
         taken = np.empty_like(task.actions)
         lengths = task.episode_lengths
+        seen = _seen_by(policy, task)
         policy.start_episodes(len(lengths))
         for step in range(lengths.max()):
             rows = task.episode_ends - lengths + np.minimum(step, lengths - 1)  # one that is over repeats its last step
             is_running = step < lengths
-            taken[rows[is_running]] = policy(task.observations[rows])[is_running]
+            taken[rows[is_running]] = policy.step(task.observations[rows], map_arrays(itemgetter(rows), seen))[
+                is_running
+            ]
     return taken - task.action_space.start if isinstance(task.action_space, spaces.Discrete) else taken
+
+
+def _seen_by(policy: BasePolicy, task: Task) -> Any:
+    """The keypoints of all steps, from the features in the cache. A lab's policy gets the images themselves."""
+    if policy.image_encoder:
+        return points_of(policy.image_encoder, list(task.cameras.values()), CPU)
+    return {name: np.asarray(task.cameras[name]) for name in policy.cameras}
 
 
 def errors(taken: np.ndarray, measured: Task, training: Task, whole: Task, median: bool = False) -> Errors:

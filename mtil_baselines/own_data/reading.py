@@ -14,7 +14,7 @@ from mtil_baselines.own_data.action_spaces import Actions, common_action_space, 
 from mtil_baselines.own_data.choice import ACTION, CAMERA, OBSERVATION
 from mtil_baselines.own_data.cleaning.positions import correlations, is_an_arm
 from mtil_baselines.own_data.instructions import Which, pick
-from mtil_baselines.own_data.naming import Naming, counted, listed
+from mtil_baselines.own_data.naming import ALL_CAMERAS, Naming, counted, listed
 from mtil_baselines.own_data.sources import TaskPer, check_task_per, read_source, read_sources
 from mtil_baselines.own_data.task import Columns, Task, align, align_all
 from mtil_envs.spec.actions import ActionSpace
@@ -39,6 +39,8 @@ def read_tasks(sources: Sequence[Any], actions: Actions, naming: Naming, task_pe
         wanted = getattr(naming, side.keyword)
         if wanted and not getattr(tasks[0].naming, side.keyword):
             raise ValueError(f"{tasks[0].name} has no column or array {wanted[0]!r} for the {side.noun}")
+    if naming.cameras == ALL_CAMERAS and not tasks[0].cameras:
+        raise ValueError(f"{tasks[0].name} has no camera with colour images")
     space = common_action_space(tasks, actions)
     if actions is None and all(map(is_one_hot, tasks)):
         note = "The actions are one-hot, so the policy gives a score for each: --actions discrete gives its position"
@@ -91,11 +93,14 @@ def describe(tasks: Sequence[Task], is_target: bool = False) -> None:
         kind = f"one of {space.n} choices"
     tell(f"Observation: {_abridged(columns.inputs)}")
     tell(f"Action ({kind}): {_abridged(columns.outputs)}")
+    if tasks[0].cameras:
+        sizes = (f"{name} ({frames.shape[2]} x {frames.shape[1]})" for name, frames in tasks[0].cameras.items())
+        tell(f"Cameras: {', '.join(sizes)}")
     if tasks[0].rate:
         tell(f"Rate: {tasks[0].rate:.4g} Hz")
     left_out = {name: reason for task in tasks for name, reason in task.left_out.items()}
     if cameras := [name for name, reason in left_out.items() if reason == CAMERA]:
-        tell(f"Cameras are left out: {', '.join(cameras)}")
+        tell(f"Cameras are left out: {', '.join(cameras)}. --cameras NAME takes one with colour images")
     if others := [name for name in left_out if name not in cameras]:
         tell(f"Left out: {', '.join(others)}")
     for note in dict.fromkeys(note for task in tasks for note in task.notes):

@@ -1,5 +1,7 @@
 """What every reader gives: one task's episodes, in named columns."""
 
+import hashlib
+import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from mtil_baselines.own_data.choice import ACTION, OBSERVATION, Side
-from mtil_baselines.own_data.naming import Naming, listed, plain
+from mtil_baselines.own_data.naming import HOW_TO_CHOOSE_CAMERAS, Naming, listed, plain
 from mtil_baselines.own_data.step_marks import GAP
 from mtil_envs import storage
 from mtil_envs.data.demos import Demonstrations
+from mtil_envs.data.frames import Frames
+from mtil_envs.policies.named_inputs import short_name
 from mtil_envs.policies.transforms import Angles
 from mtil_envs.spec.actions import ActionSpace
 
@@ -44,6 +48,7 @@ class Task(Demonstrations):
         checksums: Of each episode as it was before cleaning. By these a prior knows those that it was trained on.
         angles: What cleaning did to the angles that wrap around, if there are any.
         positions: For each number of an action, the input that is its present position, or `NO_INPUT`.
+        cameras: Each one's images, in the order of their names. They stand beside the states in `observations`.
     """
 
     name: str
@@ -59,8 +64,9 @@ class Task(Demonstrations):
     checksums: np.ndarray | None = None
     angles: Angles | None = None
     positions: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    cameras: dict[str, Frames] = field(default_factory=dict)
 
-    _OF_STEPS = (*Demonstrations._OF_STEPS, "steps")
+    _OF_STEPS = (*Demonstrations._OF_STEPS, "steps", "cameras")
     _OF_EPISODES = (*Demonstrations._OF_EPISODES, "validation", "checksums")
 
     @property
@@ -107,6 +113,14 @@ class Task(Demonstrations):
         is_after_gap = self.steps["is_after_gap"][ends[is_new], None]
         task.final_observations[is_new] = np.where(is_after_gap, np.nan, self.observations[ends[is_new]])
         return task
+
+    def checksum(self) -> str:
+        """Of all that it holds, and of its videos' content."""
+        cameras: Any = {
+            name: ([clip.checksum() for clip, _ in frames.by_clip()], frames.numbers, frames.steps)
+            for name, frames in self.cameras.items()
+        }
+        return hashlib.sha256(pickle.dumps(replace(self, cameras=cameras))).hexdigest()
 
     def with_notes(self, *notes: str) -> "Task":
         return replace(self, notes=self.notes + notes)
@@ -161,6 +175,7 @@ def end_to_end(name: str, tasks: Sequence[Task]) -> Task:
         notes=tuple(dict.fromkeys(note for task in tasks for note in task.notes)),
         action_space=stated_action_space(tasks),
         rate=_common_rate(tasks),
+        cameras={key: Frames.end_to_end([task.cameras[key] for task in tasks]) for key in tasks[0].cameras},
         instructions={},
         checksums=None,
     )
@@ -195,7 +210,26 @@ def align_all(tasks: Sequence[Task]) -> list[Task]:
     acting = next((task for task in tasks if _has_names(ACTION, task.columns.outputs)), tasks[0])
     columns = replace(seeing.columns, outputs=acting.columns.outputs)
     naming = Naming(seeing.naming.observation_keys, acting.naming.action_columns)
-    return [replace(align(task, columns, seeing.name), columns=columns, naming=naming) for task in tasks]
+    for task in tasks:
+        check_cameras(task, list(tasks[0].cameras), tasks[0].name)
+    return [
+        replace(
+            align(task, columns, seeing.name),
+            columns=columns,
+            naming=naming,
+            cameras=dict(zip(tasks[0].cameras, task.cameras.values(), strict=True)),
+        )
+        for task in tasks
+    ]
+
+
+def check_cameras(task: Task, cameras: Sequence[str], other: str) -> None:
+    """It must have those of `other`, by the last parts of their names."""
+    if [*map(short_name, task.cameras)] != [*map(short_name, cameras)]:
+        raise ReadError(
+            f"{task.name} and {other} have other cameras: the first has {listed(task.cameras)}, and the second "
+            f"{listed(cameras)}. For those in common, {HOW_TO_CHOOSE_CAMERAS}"
+        )
 
 
 def align(task: Task, columns: Columns, other: str) -> Task:

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from tqdm import tqdm
-
+from mtil_baselines.progress import progress_bar
 from mtil_baselines.runner.backends import Backend, InProcess
 from mtil_baselines.runner.cache import Cache
 from mtil_baselines.runner.lab.isolation import Isolation, Outcome, described, pickled_call, run_on_this_worker
@@ -93,7 +92,7 @@ def run_jobs(
         if any(job.is_labs for job in jobs) and not backend.is_remote:
             isolation = stack.enter_context(closing(Isolation(snapshots)))
         are_forks = bool(isolation and isolation.inherits)
-        bar = stack.enter_context(_progress(0 if quiet else sum(job.weight for job in jobs)))
+        bar = stack.enter_context(progress_bar(0 if quiet else sum(job.weight for job in jobs)))
 
         def submit(job: Job) -> Future[Outcome]:
             call = partial(job.function, *queue.inputs(job))
@@ -120,20 +119,6 @@ def run_jobs(
                     queue.finish(job, future.result())
                 bar.update(job.weight)
     return _summary(failures) if failures else None
-
-
-class _LogProgress(tqdm):
-    """A line of its own for each update."""
-
-    def display(self, *_: Any, **__: Any) -> None:
-        print(self, file=sys.stderr)
-
-
-def _progress(total: int) -> tqdm:
-    layout = {"total": total, "smoothing": 0, "miniters": 1, "disable": not total}
-    if sys.stderr.isatty() or "ipykernel" in sys.modules:
-        return tqdm(bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}", mininterval=0.5, **layout)
-    return _LogProgress(bar_format="{percentage:3.0f}% after {elapsed}{postfix}", mininterval=60, delay=60, **layout)
 
 
 def _summary(failures: dict[str, BaseException]) -> RuntimeError:

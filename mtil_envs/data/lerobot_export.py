@@ -1,7 +1,10 @@
-"""Demonstrations as a LeRobot data set of version 3.0. Needs pyarrow, from the `robots` extra."""
+"""Demonstrations as a LeRobot data set of version 3.0. Needs pyarrow and PyAV, from the `robots` extra."""
 
 import json
+import os
 import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mtil_envs.data.demos import Demonstrations
+from mtil_envs.spec.observations import images_of, states_of
 
 _FILE = "chunk-000/file-000.parquet"
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+_CAMERA_PREFIX = "observation.images."
+_VIDEO_OPTIONS = {"g": "2", "crf": "30", "preset": "12"}  # LeRobot's own, for AV1
+_IMAGES_MEASURED = 100
 
 
 def check_new_folder(folder: Path) -> None:
@@ -21,17 +28,28 @@ def check_new_folder(folder: Path) -> None:
         raise ValueError(f"{folder} is there already, and is never overwritten: name a new or an empty folder")
 
 
-def export(data: Demonstrations, folder: Path, task: str, fps: int) -> None:
-    """Write one task, whose instruction is `task`, into a new folder. It appears whole or not at all."""
+def export(data: Demonstrations, folder: Path, task: str, fps: int, joints: Sequence[str] | None = None) -> None:
+    """Write one task, whose instruction is `task`, into a new folder. It appears whole or not at all.
+
+    Each camera becomes a video. `joints` names the numbers of the state and of the action, where those are the same.
+    """
     check_new_folder(folder)
     columns = _columns(data, fps)
+    cameras = {_CAMERA_PREFIX + name: images for name, images in images_of(data.observations).items()}
+    statistics = {name: _statistics(values) for name, values in columns.items()}
+    statistics |= {name: _image_statistics(images) for name, images in cameras.items()}
     with tempfile.TemporaryDirectory(dir=folder.resolve().parent, prefix=".mtil-") as scratch:
         draft = Path(scratch) / "data set"
         _write_table(draft / "data" / _FILE, {name: _arrow_column(values) for name, values in columns.items()})
-        _write_table(draft / "meta" / "episodes" / _FILE, _episodes(data, task))
+        _write_table(draft / "meta" / "episodes" / _FILE, _episodes(data, task, list(cameras), fps))
         pd.DataFrame({"task_index": [0]}, index=pd.Index([task], name="task")).to_parquet(draft / "meta/tasks.parquet")
-        _write_json(draft / "meta/info.json", _info(data, columns, fps))
-        _write_json(draft / "meta/stats.json", {name: _statistics(values) for name, values in columns.items()})
+        _write_json(draft / "meta/info.json", _info(data, _features(columns, cameras, joints), fps))
+        _write_json(draft / "meta/stats.json", statistics)
+        for name, images in cameras.items():
+            with ThreadPoolExecutor(
+                1
+            ) as thread:  # run by root, the encoder gives its caller real-time priority for good
+                thread.submit(_write_video, (draft / "videos" / name / _FILE).with_suffix(".mp4"), images, fps).result()
         if folder.exists():
             folder.rmdir()
         draft.rename(folder)
@@ -39,10 +57,10 @@ def export(data: Demonstrations, folder: Path, task: str, fps: int) -> None:
 
 def _columns(data: Demonstrations, fps: int) -> dict[str, np.ndarray]:
     """Each as (steps, width)."""
-    lengths = np.diff(data.episode_ends, prepend=0)
+    lengths = data.episode_lengths
     index = np.arange(len(data))
-    frame_index = index - np.repeat(data.episode_ends - lengths, lengths)
-    columns = {"observation.state": data.observations, "action": data.actions}
+    frame_index = index - np.repeat(data.episode_starts, lengths)
+    columns = {"observation.state": states_of(data.observations), "action": data.actions}
     if data.rewards is not None:
         columns["next.reward"] = data.rewards.astype(np.float32)
     columns |= {
@@ -62,23 +80,42 @@ def _arrow_column(values: np.ndarray) -> Any:
     return numbers if width == 1 else pa.FixedSizeListArray.from_arrays(numbers, width)
 
 
-def _episodes(data: Demonstrations, task: str) -> dict[str, Any]:
-    lengths = np.diff(data.episode_ends, prepend=0)
+def _episodes(data: Demonstrations, task: str, cameras: Sequence[str], fps: int) -> dict[str, Any]:
+    lengths = data.episode_lengths
     first_file = np.zeros_like(lengths)
+    in_the_video = {
+        "chunk_index": first_file,
+        "file_index": first_file,
+        "from_timestamp": data.episode_starts / fps,
+        "to_timestamp": data.episode_ends / fps,
+    }
     return {
         "episode_index": np.arange(len(lengths)),
         "tasks": [[task]] * len(lengths),
         "length": lengths,
         "data/chunk_index": first_file,
         "data/file_index": first_file,
-        "dataset_from_index": data.episode_ends - lengths,
+        "dataset_from_index": data.episode_starts,
         "dataset_to_index": data.episode_ends,
         "meta/episodes/chunk_index": first_file,
         "meta/episodes/file_index": first_file,
+        **{f"videos/{camera}/{name}": values for camera in cameras for name, values in in_the_video.items()},
     }
 
 
-def _info(data: Demonstrations, columns: dict[str, np.ndarray], fps: int) -> dict[str, Any]:
+def _features(
+    columns: dict[str, np.ndarray], cameras: dict[str, np.ndarray], joints: Sequence[str] | None
+) -> dict[str, Any]:
+    features: dict[str, Any] = {}
+    for name, values in columns.items():
+        names = joints if name in ("observation.state", "action") else None
+        features[name] = {"dtype": values.dtype.name, "shape": [values.shape[1]], "names": names}
+    for name, images in cameras.items():
+        features[name] = {"dtype": "video", "shape": images.shape[1:], "names": ["height", "width", "channels"]}
+    return features
+
+
+def _info(data: Demonstrations, features: dict[str, Any], fps: int) -> dict[str, Any]:
     episodes = len(data.episode_ends)
     return {
         "codebase_version": "v3.0",
@@ -92,11 +129,8 @@ def _info(data: Demonstrations, columns: dict[str, np.ndarray], fps: int) -> dic
         "fps": fps,
         "splits": {"train": f"0:{episodes}"},
         "data_path": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
-        "video_path": None,
-        "features": {
-            name: {"dtype": values.dtype.name, "shape": [values.shape[1]], "names": None}
-            for name, values in columns.items()
-        },
+        "video_path": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
+        "features": features,
     }
 
 
@@ -106,6 +140,27 @@ def _statistics(values: np.ndarray) -> dict[str, list[float]]:
     statistics = {"min": numbers.min(0), "max": numbers.max(0), "mean": numbers.mean(0), "std": numbers.std(0)}
     statistics |= {name: np.quantile(numbers, share, axis=0) for name, share in _QUANTILES.items()}
     return {name: each.tolist() for name, each in statistics.items()} | {"count": [len(values)]}
+
+
+def _image_statistics(images: np.ndarray) -> dict[str, Any]:
+    """Of each colour, from 0 to 1, in the shape (3, 1, 1)."""
+    some = images[:: 1 + len(images) // _IMAGES_MEASURED]
+    by_colour = _statistics(some.reshape(-1, 3) / 255)
+    del by_colour["count"]
+    return {name: np.reshape(each, (3, 1, 1)).tolist() for name, each in by_colour.items()} | {"count": [len(some)]}
+
+
+def _write_video(path: Path, images: np.ndarray, fps: int) -> None:
+    import av
+
+    os.environ.setdefault("SVT_LOG", "1")  # or the encoder prints a page about itself
+    path.parent.mkdir(parents=True)
+    with av.open(path, "w") as container:
+        stream: Any = container.add_stream("libsvtav1", fps, _VIDEO_OPTIONS)
+        stream.height, stream.width = images.shape[1:3]
+        for image in images:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        container.mux(stream.encode())
 
 
 def _write_table(path: Path, columns: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """What every kind of stored policy shares: named inputs and outputs, transforms, the ways to call it, and its file."""
 
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -11,11 +12,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtil_envs.policies.image_encoder import ImageEncoder, colour_patches
+from mtil_envs.policies.image_encoder import ImageEncoder
 from mtil_envs.policies.limits import Limits
+from mtil_envs.policies.named_inputs import images_in, states_in
 from mtil_envs.policies.transforms import Angles, Directions, Rescaling, Smoothing, Transform
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Act
+from mtil_envs.spec.observations import Feature
 from mtil_envs.storage import (
     Arrays,
     NpzFormat,
@@ -51,7 +54,8 @@ class BasePolicy(ABC):
     """Maps one observation, or a batch of them, to actions. A wrong size, NaN or infinity is a ValueError.
 
     A policy that `Prior.transfer` made knows the names of its columns, and also takes a dictionary. That holds a
-    number for each of `inputs`, or a vector for each of `input_arrays`. Other entries, such as cameras, are ignored.
+    number for each of `inputs`, or a vector for each of `input_arrays`, and an image for each of `cameras`. Other
+    entries are ignored. A policy with cameras takes only a dictionary.
 
     Attributes:
         inputs: The name of each number of an observation, in order.
@@ -59,7 +63,8 @@ class BasePolicy(ABC):
         input_arrays: For each input, the array of the data that it is part of, or "" if it was a column of its own.
         rate: How many times a second to call it, if its data says.
         transforms: What lies between the robot and the model, from the outside in.
-        image_encoder: With one, the policy takes a dictionary of states and images, and no array.
+        cameras: The shape of each camera's `uint8` images, by its name. The last part of a name will do, as "front".
+        image_encoder: Turns those images into the keypoints that the model takes after the states.
     """
 
     MODEL: ClassVar[str]  # its name in the file
@@ -69,6 +74,7 @@ class BasePolicy(ABC):
     input_arrays: tuple[str, ...] = field(default=(), kw_only=True)
     rate: float | None = field(default=None, kw_only=True)
     transforms: tuple[Transform, ...] = field(default=(), kw_only=True)
+    cameras: Mapping[str, tuple[int, ...]] = field(default_factory=dict, kw_only=True)
     image_encoder: ImageEncoder | None = field(default=None, kw_only=True)
     _memories: dict[Transform, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
@@ -102,7 +108,8 @@ class BasePolicy(ABC):
     @property
     def observation_size(self) -> int:
         """How many numbers an observation has."""
-        return self.model_inputs - sum(transform.added_inputs for transform in self.transforms)
+        keypoints = self.image_encoder.size if self.image_encoder else 0
+        return self.model_inputs - keypoints - sum(transform.added_inputs for transform in self.transforms)
 
     @property
     def recorded_steps(self) -> int:
@@ -125,6 +132,18 @@ class BasePolicy(ABC):
         transforms = tuple(limits.changed(changes) if each is limits else each for each in self.transforms)
         return replace(self, transforms=transforms)
 
+    def behind(self, encoder: ImageEncoder, features: Mapping[str, Feature]) -> Self:
+        """A copy that takes these features, of a policy for their states side by side and then their keypoints."""
+        cameras = {name: feature.shape for name, feature in features.items() if feature.kind == "image"}
+        numbers = [
+            (name, index)
+            for name in features
+            if name not in cameras
+            for index in range(math.prod(features[name].shape))
+        ]
+        inputs, arrays = tuple(f"{name}[{index}]" for name, index in numbers), tuple(name for name, _ in numbers)
+        return replace(self, inputs=inputs, input_arrays=arrays, cameras=cameras, image_encoder=encoder)
+
     def start_episodes(self, count: int) -> None:
         """Forget earlier steps. Call it before the first step of `count` episodes that run side by side."""
         self._memories.clear()
@@ -133,9 +152,10 @@ class BasePolicy(ABC):
         if recurrent:  # imitation's rollouts call any callable in this way
             return self.predict(observations, *recurrent)
         rows = self._as_array(observations)
-        if rows.ndim == 1:
-            return self._through_transforms(rows[None])[0]
-        return self._through_transforms(rows)
+        seen: Any = images_in(observations, self.cameras, rows.shape[:-1])
+        if self.image_encoder:
+            seen = self.image_encoder(list(seen.values()))
+        return self.step(rows[None], seen)[0] if rows.ndim == 1 else self.step(rows, seen)
 
     def predict(
         self, observation: Observations, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -158,21 +178,28 @@ class BasePolicy(ABC):
             pace = f"{self.rate:.4g} times a second" if self.rate else "at the rate of its recordings"
             print(f"{self.limits}\nCall the policy {pace}", file=sys.stderr)
 
-    def _through_transforms(self, rows: np.ndarray) -> np.ndarray:
+    def step(self, rows: np.ndarray, seen: Any) -> np.ndarray:
+        """The actions for a checked row of each episode. With cameras, `seen` has their keypoints or their images."""
         if self.transforms and rows.ndim > 2:
             raise ValueError(f"expected one observation, or a row for each episode; got shape {rows.shape}")
-        act: Act = self.act
+        act: Act = partial(self._act_on, seen) if self.cameras else self.act
         for transform in reversed(self.transforms):
             if len(self._memories.get(transform, ())) != len(rows):  # these cannot be the same episodes
                 self._memories[transform] = np.full((len(rows), transform.memory_size), np.nan)
             act = partial(transform.around, act, self._memories[transform])
         return act(rows)
 
+    def _act_on(self, seen: Any, rows: np.ndarray) -> np.ndarray:
+        return self.act(np.hstack([rows, seen]))
+
     def _as_array(self, observations: Observations) -> np.ndarray:
-        if self.image_encoder:
-            observations = self.image_encoder(observations)
-        elif isinstance(observations, Mapping):
-            observations = self._from_dictionary(observations)
+        if isinstance(observations, Mapping):
+            observations = states_in(observations, self.inputs, self.input_arrays)
+        elif self.cameras:
+            names = dict.fromkeys(
+                [*self.cameras, *(array or name for array, name in zip(self.input_arrays, self.inputs, strict=True))]
+            )
+            raise ValueError(f"this policy takes a dictionary with {', '.join(map(repr, names))}")
         rows = np.ascontiguousarray(observations, np.float32)
         if rows.shape[-1:] != (self.observation_size,):
             raise ValueError(f"expected observations of {self.observation_size} numbers each, got shape {rows.shape}")
@@ -189,59 +216,6 @@ class BasePolicy(ABC):
             message += f", where {limits.recorded_low[column]:.5g} to {limits.recorded_high[column]:.5g} was recorded"
         return message
 
-    def _from_dictionary(self, observations: Mapping[str, Any]) -> np.ndarray:
-        if not self.inputs:
-            raise ValueError("this policy's inputs have no names, so it takes an array and no dictionary")
-        entries = {name.strip().lower(): value for name, value in flatten(observations).items()}
-        parts = []
-        position = 0
-        while position < len(self.inputs):
-            name = self.inputs[position]
-            array = self.input_arrays[position] if self.input_arrays else ""
-            if array and array.lower() in entries:
-                key, width = array, self.input_arrays.count(array)
-            elif name.lower() in entries:
-                key, width = name, 1
-            else:
-                wanted = repr(name) if array in ("", name) else f"{name!r} or {array!r}"
-                raise ValueError(f"the observation has no {wanted}; it has {', '.join(entries)}")
-            parts.append(_as_columns(key, entries[key.lower()], width))
-            position += width
-        return _side_by_side(parts)
-
-
-def _as_columns(name: str, value: ArrayLike, width: int) -> np.ndarray:
-    """One observation's numbers as (width,), or a batch's as (rows, width)."""
-    array = np.atleast_1d(np.asarray(value, np.float32))
-    if array.ndim <= 2 and array.shape[-1] == width:
-        return array
-    if array.size == width:  # a matrix, such as keypoints
-        return array.ravel()
-    if array.size == len(array) * width:
-        return array.reshape(-1, width)
-    raise ValueError(f"expected {width} number(s) for {name!r}, or a batch of them; got shape {array.shape}")
-
-
-def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
-    if all(part.ndim == 1 for part in parts):
-        return np.concatenate(parts)
-    batches = [np.atleast_2d(part) for part in parts]
-    sizes = {len(batch) for batch in batches}
-    if len(sizes) > 1:
-        raise ValueError(f"the observation's entries are batches of different sizes: {sorted(sizes)}")
-    return np.hstack(batches)
-
-
-def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"agent": {"qpos": x}}` becomes `{"agent/qpos": x}`."""
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}/")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
 
 def _model_prefix(transforms: tuple[Transform, ...], image_encoder: ImageEncoder | None) -> str:
     """Of the model's arrays, where it does not act on raw numbers. A program that takes it to do so then fails."""
@@ -257,9 +231,8 @@ def policy_arrays(policy: Any) -> dict[str, Any]:
     for transform in policy.transforms:
         arrays |= prefixed(f"{transform.NAME}/", to_arrays(transform))
     if policy.image_encoder:
-        if policy.image_encoder.backbone is not colour_patches:
-            raise ValueError("this policy's backbone is code of its own, which a file never holds: use it in Python")
-        arrays |= prefixed(_ENCODER_PREFIX, to_arrays(policy.image_encoder))
+        arrays |= {"cameras": list(policy.cameras), "camera_shapes": list(policy.cameras.values())}
+        arrays |= prefixed(_ENCODER_PREFIX, policy.image_encoder.arrays())
     return arrays
 
 
@@ -268,9 +241,12 @@ def read_policy_as(kind: Any, arrays: Arrays) -> Any:
     if unknown := set(arrays["transforms"].tolist()) - _TRANSFORMS.keys():
         raise ValueError(f"{arrays.path} has the transform {min(unknown)!r}, which this mtil lacks: upgrade mtil")
     transforms = tuple(from_arrays(_TRANSFORMS[name], arrays, f"{name}/") for name in arrays["transforms"].tolist())
-    encoder = from_arrays(ImageEncoder, arrays, _ENCODER_PREFIX) if arrays.within(_ENCODER_PREFIX) else None
+    encoder, cameras = None, {}
+    if "cameras" in arrays:
+        encoder = ImageEncoder.from_arrays(arrays, _ENCODER_PREFIX)
+        cameras = dict(zip(arrays["cameras"].tolist(), map(tuple, arrays["camera_shapes"].tolist()), strict=True))
     model = arrays.within(_model_prefix(transforms, encoder))
     policy = kind.from_arrays(model, read_action_space(model))
     names = {each: tuple(arrays[each].tolist()) for each in _NAME_FIELDS if each in arrays}
     rate = float(arrays["rate"]) if "rate" in arrays else None
-    return replace(policy, **names, rate=rate, transforms=transforms, image_encoder=encoder)
+    return replace(policy, **names, rate=rate, transforms=transforms, cameras=cameras, image_encoder=encoder)

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.spec.actions import ActionSpace, check_actions, counting_from_zero
 from mtil_envs.spec.definition import Act
+from mtil_envs.spec.observations import STATE
 from mtil_envs.storage import Arrays, PathLike
 
 
@@ -30,10 +31,19 @@ class FunctionPolicy(BasePolicy):
             self.function.start_episodes(count)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        actions: Any = self.function(observations.copy())
+        return self._checked(self.function(observations.copy()), len(observations))
+
+    def _act_on(self, seen: Any, rows: np.ndarray) -> np.ndarray:
+        """Without an encoder of ours, the function takes the images themselves."""
+        if self.image_encoder:
+            return super()._act_on(seen, rows)
+        features: Any = {STATE: rows.copy(), **seen}
+        return self._checked(self.function(features), len(rows))
+
+    def _checked(self, actions: Any, count: int) -> np.ndarray:
         if hasattr(actions, "detach"):  # a torch tensor
             actions = actions.detach().cpu().numpy()
-        checked = check_actions(actions, counting_from_zero(self.action_space), (len(observations),))
+        checked = check_actions(actions, counting_from_zero(self.action_space), (count,))
         return checked + self.action_space.start if isinstance(self.action_space, spaces.Discrete) else checked
 
     def save(self, path: PathLike) -> None:

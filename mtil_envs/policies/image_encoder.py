@@ -5,22 +5,42 @@
 3. A *spatial softmax* turns each map into weights, and the keypoint is the mean position under those.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 from scipy.special import softmax
 
-from mtil_envs.spec.observations import Feature, images_of, states_of
-from mtil_envs.storage import NOT_STORED
+from mtil_envs.policies.resnet import ResNetStages
+from mtil_envs.storage import from_arrays, prefixed, to_arrays
 
 PATCH, COLOURS = 2, 3
 _BLACK_LEVEL = 4  # is added before the logarithm
 SHARPNESS = 4.0  # the factor on the maps before the softmax
 REACH = 4.0  # the edges of an image lie at plus and minus this, so that a keypoint varies as a standardised input does
 
+_STRIDE = 8  # a scaled image's sides are multiples of this, as a ResNet's second stage needs
+
 Backbone = Callable[[np.ndarray], np.ndarray]
+Size = tuple[int, int]  # rows and columns
+
+
+def scaled_size(shape: Sequence[int], side: int | None) -> Size:
+    """That of an image whose shorter side is brought to this length. With None it is as it is."""
+    rows, columns = shape[:2]
+    if side is None:
+        return rows, columns
+    strides = side / min(rows, columns) / _STRIDE
+    return _STRIDE * max(1, round(rows * strides)), _STRIDE * max(1, round(columns * strides))
+
+
+def resized(image: np.ndarray, size: Size) -> np.ndarray:
+    if image.shape[:2] == size:
+        return image
+    resampling = Image.Resampling.BOX if size[0] < len(image) else Image.Resampling.BILINEAR
+    return np.asarray(Image.fromarray(image).resize(size[::-1], resampling, reducing_gap=1.0))
 
 
 def colour_patches(images: np.ndarray) -> np.ndarray:
@@ -44,46 +64,50 @@ def grid_positions(rows: int, columns: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class ImageEncoder:
-    """Turns a dictionary of features into a row: the states, and then each camera's keypoints.
+    """Turns the images of some cameras into their keypoints, each as its row and its column.
 
     Attributes:
-        weights: The `filters`, whose last row is their bias, and the `maps`.
-        states: The shape of each feature that is a state, by its name.
-        images: That of each camera's images.
+        weights: The `filters`, whose last row is their bias, and the `maps`. The first axis of both is the camera.
+        side: The length to which an image's shorter side is scaled first, if any.
     """
 
     weights: Mapping[str, np.ndarray]
-    states: Mapping[str, np.ndarray]
-    images: Mapping[str, np.ndarray]
-    backbone: Backbone = field(default=colour_patches, metadata=NOT_STORED)
+    backbone: Backbone = colour_patches
+    side: int | None = None
+
+    @property
+    def size(self) -> int:
+        """How many numbers it gives."""
+        cameras, _, count = self.weights["maps"].shape
+        return 2 * cameras * count
+
+    def __call__(self, cameras: Sequence[np.ndarray]) -> np.ndarray:
+        """A row for each image of the batches, of which there is one for each camera."""
+        return np.hstack([self.keypoints(camera, images) for camera, images in enumerate(cameras)])
+
+    def features(self, images: np.ndarray) -> np.ndarray:
+        size = scaled_size(images.shape[1:], self.side)
+        return self.backbone(np.stack([resized(image, size) for image in images]))
+
+    def keypoints(self, camera: int, images: np.ndarray) -> np.ndarray:
+        features, filters = self.features(images), self.weights["filters"][camera]
+        count, rows, columns, width = features.shape
+        hidden = np.maximum(features.reshape(count, -1, width) @ filters[:-1] + filters[-1], 0)
+        weights = softmax(SHARPNESS * self.weights["maps"][camera].T @ hidden.swapaxes(1, 2), axis=-1)
+        return (weights @ grid_positions(rows, columns)).reshape(count, -1).astype(np.float32)
+
+    def arrays(self) -> dict[str, Any]:
+        arrays = {"side": np.array(self.side or 0), **self.weights}
+        if isinstance(self.backbone, ResNetStages):
+            return arrays | prefixed("resnet/", to_arrays(self.backbone))
+        if self.backbone is not colour_patches:
+            raise ValueError("this backbone is code of its own, which a file never holds: use it in Python")
+        return arrays
 
     @classmethod
-    def of(cls, weights: Mapping[str, np.ndarray], backbone: Backbone, features: Mapping[str, Feature]) -> Self:
-        states, images = (
-            {name: np.array(feature.shape, int) for name, feature in features.items() if feature.kind == kind}
-            for kind in ("state", "image")
-        )
-        return cls(weights, states, images, backbone)
-
-    def __call__(self, observations: Any) -> np.ndarray:
-        """Of one observation, or a batch. One that lacks a feature, or has it in another form, is a ValueError."""
-        shapes = {name: tuple(shape.tolist()) for name, shape in {**self.images, **self.states}.items()}
-        if not (isinstance(observations, Mapping) and shapes.keys() <= observations.keys()):
-            raise ValueError(f"this policy takes a dictionary with {', '.join(map(repr, shapes))}")
-        arrays = {name: np.asarray(observations[name], np.float32 if name in self.states else None) for name in shapes}
-        leading = arrays[next(iter(self.images))].shape[:-3][:1]  # the size of the batch, if it is one
-        for name, array in arrays.items():
-            if array.shape != leading + shapes[name]:
-                raise ValueError(f"expected {name!r} of shape {leading + shapes[name]}, got {array.shape}")
-            if name in self.images and array.dtype != np.uint8:
-                raise ValueError(f"expected {name!r} as uint8, from 0 to 255; got {array.dtype}")
-        batch = {name: array.reshape(-1, *shapes[name]) for name, array in arrays.items()}
-        return np.hstack([states_of(batch), *map(self.keypoints, images_of(batch).values())]).reshape(*leading, -1)
-
-    def keypoints(self, images: np.ndarray) -> np.ndarray:
-        """A row for each image, with the row and the column of each keypoint."""
-        features, filters = self.backbone(images), self.weights["filters"]
-        count, rows, columns, size = features.shape
-        hidden = np.maximum(features.reshape(count, -1, size) @ filters[:-1] + filters[-1], 0)
-        weights = softmax(SHARPNESS * self.weights["maps"].T @ hidden.swapaxes(1, 2), axis=-1)
-        return (weights @ grid_positions(rows, columns)).reshape(count, -1)
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> Self:
+        weights = {name: arrays[f"{prefix}{name}"] for name in ("filters", "maps")}
+        side = int(arrays[f"{prefix}side"]) or None
+        if weights["filters"].shape[1] == PATCH**2 * COLOURS + 1 and f"{prefix}resnet/weights" not in arrays:
+            return cls(weights, colour_patches, side)
+        return cls(weights, from_arrays(ResNetStages, arrays, f"{prefix}resnet/"), side)

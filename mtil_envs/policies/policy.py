@@ -54,7 +54,7 @@ class Policy(BasePolicy):
 
     def raw_outputs(self, observations: Observations) -> np.ndarray:
         """The action means before clipping, or the logits."""
-        if not all(isinstance(transform, Limits) for transform in self.transforms):
+        if self.cameras or not all(isinstance(transform, Limits) for transform in self.transforms):
             raise ValueError("this policy's network does not act on raw observations: call the policy itself")
         return self._network_outputs(self._as_array(observations))
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 UNNAMED = "observation"  # the one feature of a batch that is an array
+STATE = "observation.state"  # the feature that has a recording's numbers, beside its cameras
 
 
 class Feature(NamedTuple):

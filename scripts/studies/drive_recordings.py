@@ -66,6 +66,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     [task] = read_tasks([arguments.data], None, Naming(), "folder")
     for method in arguments.method:
-        prior = fit([arguments.data], method, task_per="folder", seed=arguments.seed)
+        prior = fit([arguments.data], method, task_per="folder", cameras=[], seed=arguments.seed)
         policy = prior.transfer(arguments.data, task_per="folder", seed=arguments.seed)
         print(f"{method}: {report(policy, [task.observations[rows] for rows in task.episodes()])}", flush=True)

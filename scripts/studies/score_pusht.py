@@ -13,10 +13,16 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from mtil_baselines import fit
+from mtil_baselines import fit, train
 from mtil_envs.policies.base_policy import BasePolicy
 
 SUCCESS = 0.95  # the coverage at which gym-pusht ends an episode
+AGENT = ["state[0]", "state[1]"]
+
+
+def _named(observation: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """As the zarr has them. The rest of its state is where the block lies, which only the image may show."""
+    return dict(zip(AGENT, observation["agent_pos"], strict=True)) | {"img": observation["pixels"]}
 
 
 def best_coverage(env: gym.Env, policy: BasePolicy, seed: int, step_seconds: list[float]) -> float:
@@ -26,7 +32,7 @@ def best_coverage(env: gym.Env, policy: BasePolicy, seed: int, step_seconds: lis
     best, is_over = 0.0, False
     while not is_over:
         start = time.process_time()
-        action = policy(observation)
+        action = policy(_named(observation) if policy.cameras else observation)
         step_seconds.append(time.process_time() - start)
         observation, _, terminated, truncated, info = env.step(action.clip(0, 512))
         best = max(best, info["coverage"])
@@ -41,15 +47,20 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=100, help="with the seeds from 0 on (default: 100)")
     parser.add_argument("--seed", type=int, default=0, help="of the training (default: 0)")
     parser.add_argument("--updates", type=int, help="of pretraining (default: the method's own)")
+    parser.add_argument("--images", action="store_true", help="in place of the block's position, with `train`")
     arguments = parser.parse_args()
-    env = gym.make("gym_pusht:gym_pusht/PushT-v0", obs_type="state", disable_env_checker=True)
+    obs_type = "pixels_agent_pos" if arguments.images else "state"
+    env = gym.make("gym_pusht:gym_pusht/PushT-v0", obs_type=obs_type, disable_env_checker=True)
     threadpool_limits(1)
     torch.set_num_threads(1)
 
     start = time.process_time()
-    prior = fit([arguments.data], arguments.method, updates=arguments.updates, seed=arguments.seed)
-    policy = prior.transfer(arguments.data, seed=arguments.seed)
-    print(f"fit and transfer took {(time.process_time() - start) / 60:.1f} core-minutes", flush=True)
+    budget = {"updates": arguments.updates, "seed": arguments.seed}
+    if arguments.images:
+        policy = train(arguments.data, arguments.method, cameras=["img"], observation_keys=AGENT, **budget)
+    else:
+        policy = fit([arguments.data], arguments.method, **budget).transfer(arguments.data, seed=arguments.seed)
+    print(f"training took {(time.process_time() - start) / 60:.1f} core-minutes", flush=True)
 
     step_seconds: list[float] = []
     scores = np.array([best_coverage(env, policy, seed, step_seconds) for seed in range(arguments.episodes)])

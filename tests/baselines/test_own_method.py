@@ -63,17 +63,20 @@ def lab(monkeypatch, tmp_path):
         sys.modules.pop(path.stem, None)
 
 
-@pytest.mark.parametrize("name", STATE_BASELINES)
 @pytest.mark.slow
-def test_a_subclass_of_any_baseline_has_its_pretrain_called_with_the_sources(name):
-    class Mine(type(baseline(name))):
+def test_a_subclass_of_any_baseline_has_its_pretrain_called_with_the_sources():
+    class Mine:
         def pretrain(self, sources, seed):
             return len(sources)
 
         def adapt(self, prior, target, seed):
             return constant(prior / 2)
 
-    assert returns(Mine()) == returns(Constant(1))
+    classes = {type(method).__name__: type(method) for method in STATE_BASELINES.values()}
+    methods = {name: type(name, (Mine, kind), {})() for name, kind in classes.items()}
+    scores = evaluate(methods | {"expected": Constant(1)}, "Pendulum", **SMALL).scores
+    by_method = scores.groupby("method")["return"].apply(list)
+    assert by_method.to_dict() == dict.fromkeys([*methods, "expected"], by_method["expected"])
 
 
 def test_a_capability_holds_until_pretrain_is_overridden_and_can_be_declared_again():

@@ -9,7 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from mtil_baselines import TUNED_LEARNER, BCMethod, OnKeypoints, PixelBC, PixelFinetune, PixelPooled, baseline, fit
+from mtil_baselines import TUNED_LEARNER, MTBCMethod, OnKeypoints, PixelBC, PixelFinetune, PixelPooled, baseline, fit
 from mtil_baselines.learners.torch.fit import as_arrays, tensors
 from mtil_baselines.learners.torch.keypoints import initial_encoder, keypoints
 from mtil_baselines.methods.catalog import PIXEL_BASELINES, make_baseline
@@ -48,18 +48,19 @@ def error(policy, colour, **kind):
 def test_the_encoder_is_torchs_own_convolutions_and_a_softmax(shape):
     rng = np.random.default_rng(0)
     images = rng.integers(256, size=(3, *shape, 3), dtype=np.uint8)
-    encoder = tensors(initial_encoder(rng, colour_patches, images, 5) | {"filters": rng.normal(size=(13, 16))}, "cpu")
+    encoder = tensors(initial_encoder(rng, 1, None, 16, 5) | {"filters": rng.normal(size=(1, 13, 16))}, "cpu")
+    [filters], [layer] = encoder["filters"], encoder["maps"]
 
     logs = torch.tensor(np.log(images + 4.0), dtype=torch.float32).permute(0, 3, 1, 2)
-    kernel = encoder["filters"][:-1].reshape(2, 2, 3, 16).permute(3, 2, 0, 1)
-    features = torch.conv2d(logs - logs.mean((2, 3), keepdim=True), kernel, encoder["filters"][-1], stride=2).relu()
-    maps = torch.conv2d(features, 4 * encoder["maps"].T[..., None, None])
+    kernel = filters[:-1].reshape(2, 2, 3, 16).permute(3, 2, 0, 1)
+    features = torch.conv2d(logs - logs.mean((2, 3), keepdim=True), kernel, filters[-1], stride=2).relu()
+    maps = torch.conv2d(features, 4 * layer.T[..., None, None])
     weights = maps.flatten(2).softmax(-1).view(maps.shape)
     rows = weights.sum(3) @ torch.linspace(-4, 4, shape[0] // 2)
     columns = weights.sum(2) @ torch.linspace(-4, 4, shape[1] // 2)
     expected = torch.stack([rows, columns], -1).flatten(1)
-    torch.testing.assert_close(keypoints(encoder, colour_patches(images)), expected, atol=1e-3, rtol=0)
-    np.testing.assert_allclose(ImageEncoder(as_arrays(encoder), {}, {}).keypoints(images), expected, atol=1e-3)
+    torch.testing.assert_close(keypoints(encoder, 0, torch.tensor(colour_patches(images))), expected, atol=1e-3, rtol=0)
+    np.testing.assert_allclose(ImageEncoder(as_arrays(encoder))([images]), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("discrete", [False, True])
@@ -133,10 +134,13 @@ def test_features_may_have_any_names_and_several_cameras(tmp_path):
     ("change", "cause"),
     [
         (lambda seen: seen["pixels"], "takes a dictionary with 'pixels', 'agent_pos'"),
-        (lambda seen: {"agent_pos": seen["agent_pos"]}, "takes a dictionary with 'pixels'"),
+        (lambda seen: {"agent_pos": seen["agent_pos"]}, "needs one camera 'pixels'"),
         (lambda seen: seen | {"pixels": seen["pixels"] / 255}, "as uint8, from 0 to 255; got float64"),
-        (lambda seen: seen | {"pixels": seen["pixels"][:, 2:]}, r"\(5, 12, 12, 3\), got \(5, 10, 12, 3\)"),
-        (lambda seen: seen | {"agent_pos": seen["agent_pos"][:2]}, r"'agent_pos' of shape \(5, 1\)"),
+        (lambda seen: seen | {"pixels": seen["pixels"][:, 2:]}, r"\(5, 12, 12, 3\), .*got \(5, 10, 12, 3\)"),
+        (
+            lambda seen: seen | {"agent_pos": seen["agent_pos"][:2]},
+            r"'pixels' of shape \(2, 12, 12, 3\), to go with the states",
+        ),
     ],
 )
 def test_observations_of_another_form_are_refused(change, cause):
@@ -162,7 +166,7 @@ def test_a_labs_function_acts_behind_the_encoder_and_cannot_be_saved(tmp_path):
 
 def test_the_example_of_an_encoder_finds_the_square_and_cannot_be_saved(tmp_path):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "new_encoder.py"))["METHOD"]
-    method = replace(example, method=BCMethod(500, learner=TUNED_LEARNER), pretrain_updates=200)
+    method = replace(example, method=MTBCMethod(500, learner=TUNED_LEARNER), pretrain_updates=200)
     policy = method.adapt(method.pretrain([squares(RED, 200, 0)], 0), squares(RED, 50, 1), 0)
     assert error(policy, RED) < 0.1
     with pytest.raises(ValueError, match="backbone is code of its own"):

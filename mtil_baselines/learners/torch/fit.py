@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mtil_baselines.learners.fit import initial_network
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.torch import Tensor, Tensors, Weights, torch
+from mtil_baselines.progress import stage
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.network import Network
 
@@ -116,6 +117,7 @@ def run_adam(
     updates: int,
     learner: Learner,
     without_decay: Iterable[tuple[Tensor, float]] = (),
+    title: str = "Training",
 ) -> None:
     """Train the weights in place with AdamW, on `loss(update)`.
 
@@ -124,7 +126,7 @@ def run_adam(
     groups = [_AdamGroup(weights, learner.weight_decay, 1.0)]
     groups += [_AdamGroup([weight], 0.0, factor) for weight, factor in without_decay]
     trained = [weight.requires_grad_() for group in groups for weight in group.weights]
-    for update, step_size in enumerate(learner.step_sizes(np.arange(updates), updates)):
+    for update, step_size in stage(enumerate(learner.step_sizes(np.arange(updates), updates)), updates, title):
         with torch.enable_grad():
             loss(update).backward()
         with torch.no_grad():

@@ -5,6 +5,7 @@ A task's only part is its embedding.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -14,19 +15,42 @@ from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.pairs import NO_PAIRS
 from mtil_baselines.learners.torch import Tensor, Weights, torch
 from mtil_baselines.learners.torch.batch import window_batch
-from mtil_baselines.learners.torch.fit import CPU, as_arrays, run_adam, tensors
+from mtil_baselines.learners.torch.fit import CPU, as_arrays, run_adam, tensor, tensors
 from mtil_baselines.learners.torch.keypoints import encoded, initial_encoder, keypoints, with_states
 from mtil_baselines.learners.torch.parts import folded, initial_parts, initial_weights, mean_error, outputs
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
-from mtil_envs.policies.image_encoder import Backbone, ImageEncoder, colour_patches
+from mtil_envs.policies.image_encoder import ImageEncoder, colour_patches
 from mtil_envs.spec.observations import images_of, map_arrays, states_of
 
-CHUNK = 4
+CHUNK, FILTERS = 4, 16
 _EARLINESS = 2.0  # as in `SequenceBaseline`
 _EMBEDDING_STEP_FACTOR = 3.0
 _COMPARED_STEPS = 128  # of a target, on which the sources' embeddings are compared
+
+
+class Camera(Protocol):
+    """A backbone's features at some `rows` of the tasks' steps, which are the same for each camera."""
+
+    rows: np.ndarray
+
+    def draw(self, rows: np.ndarray, rng: np.random.Generator) -> Tensor: ...
+
+
+class ColourCamera:
+    """`colour_patches` costs little, and its features are larger than the images. So they are made as needed."""
+
+    def __init__(self, images: np.ndarray, device: str) -> None:
+        self._images, self._device, self.rows = images, device, np.arange(len(images))
+
+    @classmethod
+    def of(cls, tasks: Sequence[Demonstrations], device: str) -> list["ColourCamera"]:
+        joined = map_arrays(lambda *each: np.concatenate(each), *(images_of(task.observations) for task in tasks))
+        return [cls(images, device) for images in joined.values()]
+
+    def draw(self, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
+        return tensor(colour_patches(self._images[rows]), self._device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,25 +66,27 @@ class PixelNetwork:
     def initial(
         cls,
         tasks: Sequence[Demonstrations],
-        backbone: Backbone,
         keypoint_count: int,
         hidden: int,
         rng: np.random.Generator,
+        chunk: int = CHUNK,
+        filters: int = FILTERS,
+        features: int | None = None,
     ) -> "PixelNetwork":
-        """With an embedding for each task."""
-        data = _without_images(tasks, keypoint_count)
+        """With an embedding for each task. The last two are as for `initial_encoder`."""
+        data = without_images(tasks, keypoint_count)
         no_angles = np.zeros(data.observations.shape[1], bool)
-        scaling = windows.chunk_scaling(data, 1, CHUNK, no_angles, NO_PAIRS, None)
+        scaling = windows.chunk_scaling(data, 1, chunk, no_angles, NO_PAIRS, None)
         weights, parts = initial_weights(rng, scaling, hidden), initial_parts(rng, scaling, len(tasks), ())
-        images, *_ = images_of(tasks[0].observations).values()
-        return cls(scaling, initial_encoder(rng, backbone, images, keypoint_count), weights, parts)
+        cameras = len(images_of(tasks[0].observations))
+        return cls(scaling, initial_encoder(rng, cameras, features, filters, keypoint_count), weights, parts)
 
     def with_embedding(self, row: int) -> "PixelNetwork":
         return replace(self, parts={"embedding": self.parts["embedding"][[row]]})
 
     def nearest_to(self, target: Demonstrations, rng: np.random.Generator) -> "PixelNetwork":
         """With the one embedding that has the least error on the target."""
-        data = Episodes.of([encoded(self.encoder, colour_patches, target)])
+        data = Episodes.of([encoded(ImageEncoder(self.encoder), target, CPU)])
         rows = np.tile(rng.permutation(len(data))[:_COMPARED_STEPS], (len(self.parts["embedding"]), 1))
         batch = window_batch(data, rows, self.scaling, CPU, target.action_space)
         predicted = outputs(tensors(self.weights, CPU), tensors(self.parts, CPU), batch.inputs)
@@ -69,38 +95,41 @@ class PixelNetwork:
     def fitted(
         self,
         tasks: Sequence[Demonstrations],
-        backbone: Backbone,
+        cameras: Sequence[Camera],
         updates: int,
         learner: Learner,
         rng: np.random.Generator,
         device: str,
     ) -> "PixelNetwork":
         """With everything trained on these tasks. If it has one embedding, they all share that."""
-        data = _without_images(tasks, self.encoder["maps"].shape[1])
-        cameras = map_arrays(lambda *each: np.concatenate(each), *(images_of(task.observations) for task in tasks))
+        data, seen = without_images(tasks, self.encoder["maps"].shape[-1]), cameras[0].rows
         if len(self.parts["embedding"]) == 1:
             data = replace(data, tasks=np.zeros_like(data.tasks))
-        all_steps = window_batch(data, np.arange(len(data)), self.scaling, device, tasks[0].action_space)
+        steps = window_batch(data, seen, self.scaling, device, tasks[0].action_space)
         encoder, weights, parts = (tensors(each, device) for each in (self.encoder, self.weights, self.parts))
 
         def loss(_: int) -> Tensor:
             rows = data.redrawn(data.starts[rng.integers(len(data.ends), size=learner.batch_size)], rng, _EARLINESS)
-            batch = all_steps[rows[:, None]]
-            points = torch.cat([keypoints(encoder, backbone(images[rows])) for images in cameras.values()], -1)[:, None]
+            places = np.searchsorted(seen, rows).clip(max=len(seen) - 1)
+            batch = steps[places[:, None]]
+            found = [
+                keypoints(encoder, number, camera.draw(seen[places], rng)) for number, camera in enumerate(cameras)
+            ]
+            points = torch.cat(found, -1)[:, None]
             inputs = torch.cat([batch.inputs[..., : -points.shape[-1]], points], -1)
             return mean_error(weights, parts, replace(batch, inputs=inputs))
 
         without_decay = [(parts["embedding"], _EMBEDDING_STEP_FACTOR), *((each, 1.0) for each in encoder.values())]
-        run_adam(loss, weights.values(), updates, learner, without_decay)
+        run_adam(loss, weights.values(), updates, learner, without_decay, "Learning where to look")
         return PixelNetwork(self.scaling, as_arrays(encoder), as_arrays(weights), as_arrays(parts))
 
     def policy(self, target: Demonstrations, play: int) -> BasePolicy:
         """That of the first embedding."""
         on_states = ChunkPolicy(self.scaling, target.action_space, play, folded(self.weights, self.parts))
-        return replace(on_states, image_encoder=ImageEncoder.of(self.encoder, colour_patches, target.features))
+        return on_states.behind(ImageEncoder(self.encoder), target.features)
 
 
-def _without_images(tasks: Sequence[Demonstrations], keypoint_count: int) -> Episodes:
+def without_images(tasks: Sequence[Demonstrations], keypoint_count: int = 0) -> Episodes:
     """Their states, with zeros in place of the keypoints."""
     blind = []
     for task in tasks:

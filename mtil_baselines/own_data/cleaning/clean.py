@@ -8,6 +8,7 @@ import numpy as np
 
 from mtil_baselines.learners.learner import check_amount
 from mtil_baselines.own_data.cleaning.angles import with_continuous_angles
+from mtil_baselines.own_data.cleaning.cameras import without_broken_videos
 from mtil_baselines.own_data.cleaning.demonstrated import without_failures, without_steps_of_a_policy
 from mtil_baselines.own_data.cleaning.idle import without_idle_steps
 from mtil_baselines.own_data.cleaning.positions import with_positions
@@ -40,6 +41,7 @@ def clean(tasks: Sequence[Task], cleaning: Cleaning) -> list[Task]:
         tasks[0] = tasks[0].with_notes(f"The episodes have {counted(gaps, 'gap')} in time, which nothing learns across")
     if "failed" not in cleaning.keep:
         tasks = without_failures(tasks)
+    tasks = without_broken_videos(tasks)
     if "policy" not in cleaning.keep:
         tasks = without_steps_of_a_policy(tasks)
     tasks = with_continuous_angles(tasks)

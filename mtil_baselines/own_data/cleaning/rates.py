@@ -63,6 +63,7 @@ def _resampled(task: Task, rate: float) -> Task:
         observations=observations,
         actions=interpolated(task.actions),
         steps=steps,
+        cameras={name: frames[nearest] for name, frames in task.cameras.items()},
         episode_ends=np.searchsorted(nearest, task.episode_ends),
         final_observations=np.full_like(task.final_observations, np.nan),
         rate=rate,

@@ -6,7 +6,8 @@ Links to other files are never followed.
 import numbers
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,9 +26,11 @@ from mtil_baselines.own_data.arrays import (
 )
 from mtil_baselines.own_data.boundaries import EPISODE_WORD, Mark, mark_of
 from mtil_baselines.own_data.choice import ACTION, CAMERA
+from mtil_baselines.own_data.layouts.videos import StoredImages
 from mtil_baselines.own_data.naming import Naming, counted, listed, natural_key, plain
 from mtil_baselines.own_data.task import VALIDATION_SPLITS, Task
 
+_LONGEST_TEXT = 512  # bytes. A longer string for each step is an image file.
 _ELSEWHERE = "is a link to something that the file itself does not hold"
 _CAUSES = {  # by words of HDF5's own message
     "truncated": "it is only partly downloaded or written",
@@ -54,7 +57,9 @@ def read(path: Path, naming: Naming) -> Task:
         inner = next((member for name, member in top.items() if plain(name) == "data"), None)
         members = _members(inner) if isinstance(inner, h5py.Group) else top
         if not any(_is_episode(name, member) for name, member in members.items()):
-            task = task_of_arrays(str(path), _arrays(members) | _judgements(file), naming)
+            arrays = _arrays(members) | _judgements(file)
+            is_acts = any(plain(name).startswith("observations/images/") for name in arrays)
+            task = task_of_arrays(str(path), arrays, naming.with_cameras_by_default() if is_acts else naming)
         else:
             task = _task_of_groups(str(path), members, _members(top.get("mask")), naming)
         return replace(task, rate=task.rate or _stated_rate(file.attrs) or _stated_rate(getattr(inner, "attrs", {})))
@@ -161,8 +166,25 @@ def _arrays(members: dict[str, Any], prefix: str = "", above: tuple[Any, ...] = 
 def _describe(name: str, member: Any) -> StoredArray:
     if not isinstance(member, h5py.Dataset) or member.external or member.is_virtual:
         return unreadable(_ELSEWHERE)
-    obstacle = CAMERA if _CAMERA_GROUP.search(name) else ""
-    return StoredArray(member.shape or (), member.dtype, partial(_load, member), obstacle)
+    holds_files = h5py.check_vlen_dtype(member.dtype) == np.uint8 or member.dtype.itemsize > _LONGEST_TEXT
+    obstacle = CAMERA if holds_files or _CAMERA_GROUP.search(name) else ""
+    return StoredArray(member.shape or (), member.dtype, partial(_load, member), obstacle, partial(_video, member))
+
+
+def _video(dataset: Any) -> StoredImages:
+    """ACT's recorder, which writes compress_len, hands OpenCV's encoder red first where that expects blue."""
+    path = Path(dataset.file.filename)
+    is_reversed = dataset.ndim < 3 and "compress_len" in dataset.file
+    return StoredImages(f"{path}: {dataset.name}", (path,), partial(_opened, path, dataset.name), is_reversed)
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[Any]:
+    try:
+        with h5py.File(path, "r") as file:
+            yield file[name]
+    except OSError as error:
+        raise ValueError(f"is damaged: {error}") from error
 
 
 def _load(dataset: Any) -> np.ndarray:

@@ -1,19 +1,23 @@
 """A LeRobot data set of version 2 or 3, or one Parquet file. Needs the `robots` extra."""
 
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mtil_baselines import extras
-from mtil_baselines.own_data.arrays import assemble
+from mtil_baselines.own_data.arrays import ClipOf, assemble
 from mtil_baselines.own_data.boundaries import Mark, episode_order, mark_of
 from mtil_baselines.own_data.choice import Choice, Entry, choose
 from mtil_baselines.own_data.layouts import parquet
 from mtil_baselines.own_data.layouts.lerobot_meta import Meta, read_meta
+from mtil_baselines.own_data.layouts.videos import StoredImages, VideoFile, colour_shape
 from mtil_baselines.own_data.naming import Naming, counted, listed
 from mtil_baselines.own_data.step_marks import Outcome
 from mtil_baselines.own_data.task import Task
+from mtil_envs.data.frames import Clip
 
 _BOOKKEEPING = ("index", "episode_index", "frame_index", "task_index", "timestamp")
 _RATE_TOLERANCE = 0.02
@@ -39,12 +43,38 @@ def read(path: Path, naming: Naming) -> Task:
     empty = [file for file in files if not parquet.row_count(file)]
     if not (files := [file for file in files if file not in empty]):
         raise ValueError("it is empty: it has no steps")
-    task = _task_of_files(files, meta, naming)
+    task = _task_of_files(files, meta, naming.with_cameras_by_default())
     for reason, left_out in (("not being listed in meta/", leftovers), ("having no steps", empty)):
         if left_out:
             names = listed(file.relative_to(path) for file in left_out)
             task = task.with_notes(f"Left out of {path} for {reason}: {names}")
     return _with_stated_rate(task, meta)
+
+
+class _Rows(NamedTuple):
+    """The data set's files and, for each of their rows, the number of its file and of its episode, and its time."""
+
+    files: list[Path]
+    file_numbers: np.ndarray
+    episodes: np.ndarray
+    times: np.ndarray | None
+
+
+def _camera(camera: Entry, meta: Meta, rows: _Rows) -> ClipOf:
+    def in_a_video(episode: np.ndarray) -> Clip:
+        path, start = meta.video_of(camera.name, int(rows.episodes[episode[0]]))
+        times = np.arange(len(episode)) / meta.info["fps"] if rows.times is None else rows.times[episode].astype(float)
+        return Clip(VideoFile(path, colour_shape(camera.shape) or ()), start + times)
+
+    @cache
+    def column_of(file: Path) -> StoredImages:
+        return StoredImages(f"{file}: {camera.name}", (file,), partial(parquet.image_column, file, camera.name))
+
+    def in_the_table(episode: np.ndarray) -> Clip:
+        number = rows.file_numbers[episode[0]]
+        return Clip(column_of(rows.files[number]), episode - np.searchsorted(rows.file_numbers, number))
+
+    return in_a_video if meta.info.get("features", {}).get(camera.name, {}).get("dtype") == "video" else in_the_table
 
 
 def _task_of_files(files: list[Path], meta: Meta, naming: Naming) -> Task:
@@ -57,18 +87,25 @@ def _task_of_files(files: list[Path], meta: Meta, naming: Naming) -> Task:
     numbers = marks.get("episode_index", file_numbers)
     if "episode_index" in marks or len(files) > 1:  # two files may use one number for different episodes
         marks["episode_index"] = np.unique(numbers, return_inverse=True)[1] + len(numbers) * file_numbers
-    task = assemble(str(meta.folder), choice, arrays, marks)
+    rows = _Rows(files, file_numbers, numbers, marks.get("timestamp"))
+    task = assemble(
+        str(meta.folder),
+        choice,
+        arrays,
+        marks,
+        cameras={each.key: _camera(each, meta, rows) for each in choice.cameras},
+    )
     del arrays
     task = replace(task, left_out={name: why for name, why in task.left_out.items() if name not in _BOOKKEEPING})
     order = episode_order(marks, len(numbers))
-    rows = slice(None) if order is None else order
+    in_order = slice(None) if order is None else order
     if "task_index" in marks:
-        task.steps["task"] = marks["task_index"][rows]
+        task.steps["task"] = marks["task_index"][in_order]
         texts = meta.instructions()
         task = replace(
             task, instructions={n: texts.get(n, f"task {n}") for n in np.unique(task.steps["task"]).tolist()}
         )
-    return _with_listed_episodes(task, numbers[rows][task.episode_ends - 1], meta) if meta.info else task
+    return _with_listed_episodes(task, numbers[in_order][task.episode_ends - 1], meta) if meta.info else task
 
 
 def _mark_entries(entries: list[Entry], choice: Choice) -> list[Entry]:

@@ -17,6 +17,11 @@ from mtil_baselines.own_data.task import VALIDATION_SPLITS, ReadError, errors_of
 
 _OUTCOME_COLUMNS = ("success", "is_success", "episode_success")
 _EPISODE_COLUMNS = ("episode_index", "length", "data/chunk_index", "data/file_index", *_OUTCOME_COLUMNS)
+_VIDEO_COLUMNS = ("chunk_index", "file_index", "from_timestamp")  # of each camera, in version 3
+_USUAL_VIDEO_PATHS = {  # by whether each episode has a file
+    True: "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
+    False: "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
+}
 _EPISODES_IN_A_CHUNK = 1000
 
 
@@ -63,13 +68,30 @@ class Meta:
         texts = {row.get("task_index"): row.get("task", row.get("__index_level_0__")) for row in rows}
         return {number: text for number, text in texts.items() if isinstance(number, int) and isinstance(text, str)}
 
+    def video_of(self, camera: str, episode: int) -> tuple[Path, float]:
+        """The file that has an episode's images, and the time there at which they start."""
+        record, column = self.episodes.get(episode, {}), f"videos/{camera}/"
+        fields = {name: record.get(column + name) or 0 for name in _VIDEO_COLUMNS}
+        fields |= {"video_key": camera, "episode_index": episode}
+        fields["episode_chunk"] = episode // (self.info.get("chunks_size") or _EPISODES_IN_A_CHUNK)
+        if not self.has_a_file_for_each_episode and record.get(column + "from_timestamp") is None:
+            return self.folder / column / f"(meta/ names no file for episode {episode})", 0.0
+        pattern = self.info.get("video_path") or _USUAL_VIDEO_PATHS[self.has_a_file_for_each_episode]
+        # Not by str.format alone, which would look up whatever attributes the file names.
+        path = re.sub(
+            r"\{(\w+)(:0?\dd)?\}", lambda each: format(fields.get(each[1], ""), (each[2] or ":")[1:]), str(pattern)
+        )
+        if Path(path).is_absolute() or ".." in Path(path).parts:
+            raise ValueError(f"its meta/info.json names a video outside its folder: {path}")
+        return self.folder / path, float(fields["from_timestamp"])
+
     def data_files(self) -> tuple[list[Path], list[Path]]:
         """The fetched files of data/ that belong to the data set, and those that do not."""
         present = sorted(self.folder.glob("data/*/[!.]*.parquet"), key=natural_key)
         fetched = list(filter(is_fetched, present))
         if not fetched:
             state = "holds only placeholders: run git lfs pull" if present else "has no Parquet files: download it too"
-            raise ValueError(f"its data/ {state}. The videos are not needed")
+            raise ValueError(f"its data/ {state}")
         if not self.episodes and "total_episodes" not in self.info and len(fetched) < len(present):
             raise ValueError(f"{listed(sorted(set(present) - set(fetched)))} is not fetched: run git lfs pull")
         # A folder that was converted to version 3 may still hold its older files.
@@ -140,9 +162,10 @@ def read_meta(folder: Path) -> Meta:
     if not version.startswith(("v2.", "v3.")):
         raise ValueError(f"it is of LeRobot's version {version}, and mtil reads versions 2 and 3")
     pattern = "meta/episodes.jsonl" if version.startswith("v2") else "meta/episodes/*/[!.]*.parquet"
+    of_videos = [f"videos/{camera}/{name}" for camera in info.get("features", {}) for name in _VIDEO_COLUMNS]
     episodes = {}
     for each in sorted(folder.glob(pattern)):
-        for record in _records(each, _EPISODE_COLUMNS):
+        for record in _records(each, [*_EPISODE_COLUMNS, *of_videos]):
             if not isinstance(record.get("episode_index"), int):
                 raise ReadError(f"{each}: it has an episode without an episode_index")
             episodes[record["episode_index"]] = record

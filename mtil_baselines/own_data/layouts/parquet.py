@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from mtil_baselines.own_data.files import check_readable
 from mtil_baselines.own_data.naming import listed
 from mtil_baselines.own_data.task import check_size, errors_of
 
-_BATCH_ROWS = 2048
+_BATCH_ROWS, _IMAGE_ROWS = 2048, 16
 _MAGIC = b"PAR1"  # at both ends of a file
 
 
@@ -56,7 +57,9 @@ def entries_of(file: Path, features: dict[str, Any]) -> list[Entry]:
         for name in dict.fromkeys([*features, *columns]):
             feature = features.get(name, {})
             if feature.get("dtype") in ("video", "image"):
-                entries.append(Entry(name, tuple(feature.get("shape", ())), obstacle=CAMERA))
+                is_depth = (feature.get("info") or {}).get("video.is_depth_map")
+                shape = tuple(feature.get("shape", ()))
+                entries.append(Entry(name, (*shape[:2], 1) if is_depth else shape, obstacle=CAMERA))
             elif name in columns:
                 entries.append(_entry(parquet, name, columns[name], feature.get("names")))
     return entries
@@ -128,3 +131,31 @@ def _numbers(column: Any, entry: Entry) -> np.ndarray:
         raise ValueError(f"its {entry.name} has empty values")
     values: np.ndarray = column.to_numpy(zero_copy_only=False)
     return values.reshape(rows, entry.width)
+
+
+class _ImageColumn:
+    """The bytes of an image file in each row. A slice is read from the start of its row group, a few rows at a time."""
+
+    def __init__(self, parquet: Any, name: str) -> None:
+        self._parquet, self._name, self.shape = parquet, name, (parquet.metadata.num_rows,)
+        groups = range(parquet.num_row_groups)
+        self._group_starts = np.cumsum([0, *(parquet.metadata.row_group(group).num_rows for group in groups)])
+
+    def __getitem__(self, rows: slice) -> list[bytes]:
+        start = rows.start or 0
+        first_group = int(np.searchsorted(self._group_starts, start, "right")) - 1
+        groups = range(first_group, self._parquet.num_row_groups)
+        batches = self._parquet.iter_batches(_IMAGE_ROWS, groups, [self._name], use_threads=False)
+        cells = (cell for batch in batches for cell in batch.column(0))
+        skipped = self._group_starts[first_group]
+        return [
+            (cell.as_py() or {}).get("bytes") or b"" for cell in islice(cells, start - skipped, rows.stop - skipped)
+        ]
+
+
+@contextmanager
+def image_column(file: Path, name: str) -> Iterator[Any]:
+    with opened(file) as parquet:
+        if name not in parquet.schema_arrow.names:
+            raise ValueError(f"it lacks {name}")
+        yield _ImageColumn(parquet, name)

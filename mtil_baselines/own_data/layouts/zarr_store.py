@@ -6,7 +6,8 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from mtil_baselines import extras
 from mtil_baselines.own_data.arrays import StoredArray, task_of_arrays, unreadable
+from mtil_baselines.own_data.layouts.videos import StoredImages
 from mtil_baselines.own_data.naming import Naming, listed, plain
 from mtil_baselines.own_data.task import Task
 from mtil_envs.storage import DAMAGE
@@ -61,11 +63,11 @@ def read(path: Path, naming: Naming) -> Task:
             read_file = archive.read
             store = ZipStore(path, mode="r")
             stack.callback(lambda: store._is_open and store.close())
-        return task_of_arrays(str(path), _arrays(store, files, read_file, naming.sparse), naming)
+        return task_of_arrays(str(path), _arrays(path, store, files, read_file, naming.sparse), naming)
 
 
 def _arrays(
-    store: Any, files: list[str], read_file: Callable[[str], bytes], sparse: Sequence[str]
+    path: Path, store: Any, files: list[str], read_file: Callable[[str], bytes], sparse: Sequence[str]
 ) -> dict[str, StoredArray]:
     """From their metadata alone, since zarr cannot open a camera whose codec is not installed."""
     matches = [match for match in map(_METADATA.fullmatch, sorted(files)) if match]
@@ -81,7 +83,10 @@ def _arrays(
                 chunks = [name for name in files if re.fullmatch(r"/(c[./]?)?[\d./]*", name.removeprefix(folder))]
                 name = match["array"].removeprefix("data/")
                 is_sparse = plain(name) in (plain(each).removeprefix("data/") for each in sparse)
-                arrays[name] = _describe(store, folder, metadata, math.inf if is_sparse else len(chunks))
+                array = _describe(store, folder, metadata, math.inf if is_sparse else len(chunks))
+                holders = tuple(path / each for each in (match[0], *sorted(chunks))) if path.is_dir() else (path,)
+                open_rows = partial(_opened, path, folder, metadata["zarr_format"])
+                arrays[name] = replace(array, video=partial(StoredImages, f"{path}: {folder}", holders, open_rows))
         except (*DAMAGE, KeyError, TypeError, ZeroDivisionError) as error:
             raise ValueError(f"its {match[0]} is damaged: {error}") from error
     if "meta/episode_ends" not in arrays:
@@ -126,11 +131,26 @@ def _codecs(configuration: Any) -> Iterator[str]:
 
 
 def _load(store: Any, folder: str, zarr_format: Any) -> np.ndarray:
-    import zarr
-
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Numcodecs codecs are not in the Zarr version 3 specification")
-            return np.asarray(zarr.open_array(store, path=folder, mode="r", zarr_format=zarr_format)[...])
+        return np.asarray(_open_array(store, folder, zarr_format)[...])
     except (*DAMAGE, TypeError) as error:
         raise ValueError(f"its {folder} is damaged, or only partly downloaded: {error}") from error
+
+
+def _open_array(store: Any, folder: str, zarr_format: Any) -> Any:
+    import zarr
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Numcodecs codecs are not in the Zarr version 3 specification")
+        return zarr.open_array(store, path=folder, mode="r", zarr_format=zarr_format)
+
+
+@contextmanager
+def _opened(path: Path, folder: str, zarr_format: Any) -> Iterator[Any]:
+    from zarr.storage import LocalStore, ZipStore
+
+    with closing(LocalStore(path, read_only=True) if path.is_dir() else ZipStore(path, mode="r")) as store:
+        try:
+            yield _open_array(store, folder, zarr_format)
+        except (RuntimeError, zipfile.BadZipFile, EOFError) as error:
+            raise ValueError(f"is damaged: {error}") from error

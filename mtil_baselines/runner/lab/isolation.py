@@ -249,6 +249,7 @@ def _fork_an_origin() -> tuple[_Origin, psutil.Process]:
     _end_openmp_threads()
     ours, theirs = socket.socketpair()
     if not (pid := _fork()):
+        gc.freeze()  # its open files are known, and to look through its objects again would copy every page
         ours.close()
         _run_and_exit(_serve, Connection(theirs.detach()))
     theirs.close()
