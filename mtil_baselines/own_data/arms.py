@@ -32,6 +32,8 @@ _VELOCITY_NOISE = 2.0  # in their own deviations, in every copy
 _LEAST_LEAD = 2  # of a command over the joints, in the distance that the arm usually moves in a step
 _MOST_OTHER_SPEED = 0.5  # of that distance, for any other input while a command is advanced
 _LOOK_AHEAD = 4  # steps
+# With cameras, a policy needs time to see how far off it is. Its images show the arm too, so it bears more noise.
+_CAMERA_LOOK_AHEAD, _CAMERA_NOISE_FACTOR = 2, 2.0
 
 
 def _joints_and_reaches(tasks: Sequence[Task]) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +91,7 @@ def with_leading_commands(task: Task) -> Task:
     speed = motion.usual_speed()
     can_advance = _speeds_of_the_rest(task) < _MOST_OTHER_SPEED * speed
     rows = np.arange(len(task))
-    for _ in range(_LOOK_AHEAD):
+    for _ in range(_CAMERA_LOOK_AHEAD if task.cameras else _LOOK_AHEAD):
         is_too_near = np.abs(motion.commands[rows] - motion.joints).max(axis=1, initial=0) < _LEAST_LEAD * speed
         rows = np.minimum(rows + (is_too_near & can_advance[rows]), motion.last_rows)
     return replace(task, actions=task.actions[rows])
@@ -127,7 +129,8 @@ def _share_of_the_noise(task: Task, joints: np.ndarray, their_reaches: np.ndarra
     poses = task.observations[:, joints] / their_reaches
     noise = _JOINT_NOISE * rng.standard_normal((_PROBES, len(joints)))
     gaps, _ = KDTree(poses).query(rng.choice(poses, _PROBES) + noise)
-    return min(1.0, float(np.median(gaps / np.linalg.norm(noise, axis=1))) / _UNCOVERED)
+    most = _CAMERA_NOISE_FACTOR if task.cameras else 1.0
+    return min(most, float(np.median(gaps / np.linalg.norm(noise, axis=1))) / _UNCOVERED)
 
 
 def with_noisy_copies(task: Task, rng: np.random.Generator) -> Task:

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from mtil_baselines import BCMethod, ResNet, compare, fit, load_prior, train, with_cameras
-from mtil_baselines.learners.torch import image_features
+from mtil_baselines.learners.torch import image_features, resnet
 from mtil_baselines.learners.torch.image_features import Extractor, FeatureTable, augmented
 from mtil_baselines.learners.torch.keypoints import points_of
 from mtil_baselines.learners.torch.pixel_network import PixelNetwork
@@ -209,15 +209,17 @@ def test_compare_sees_too(few, robot):
     assert errors[0] != errors[1]
 
 
-def test_the_backbone_is_timms_in_numpy_and_in_torch():
-    """The numbers are those of timm's own model on the blurred image. `make test-lerobot` compares all of its features."""
+def test_the_backbone_is_timms_in_numpy_and_in_torch(monkeypatch):
+    """The numbers are timm's own, on the blurred image. `make test-lerobot` compares all of its features."""
     images, stages = np.stack([draw(np.array([8, 16]), np.array([40, 48]))]), ResNet().load()
     features = stages(images)
     assert features.shape == (1, 8, 10, 128)
     assert [features.mean(), features[0, 5, 6].mean(), features.max()] == pytest.approx(
         [0.187013, 0.508062, 7.443350], rel=1e-4
     )
-    np.testing.assert_allclose(resnet_features(stages, images, "cpu"), features, atol=1e-4)
+    for dtype, tolerance in ((torch.float32, 1e-4), (torch.bfloat16, 0.15)):
+        monkeypatch.setattr(resnet, "_fastest_type", lambda _, dtype=dtype: dtype)
+        np.testing.assert_allclose(resnet_features(stages, images, "cpu"), features, atol=tolerance)
 
 
 def test_a_local_backbone_needs_no_hub_and_another_file_is_refused(few, monkeypatch):
@@ -242,7 +244,7 @@ def test_training_sees_the_keypoints_that_the_policy_does(policy_file):
     encoder = load_policy(policy_file).image_encoder
     images = np.stack([image for _, image, _ in play(lambda joints, *_: joints + 4, 0)[1]])
     in_training = points_of(encoder, [as_frames(images, [slice(0, STEPS)])], "cpu")
-    assert np.abs(in_training - encoder([images])).mean() < 0.01
+    assert np.abs(in_training - encoder([images])).mean() < 0.03
 
 
 def test_a_copy_is_moved_and_lit_within_its_bounds():

@@ -27,7 +27,7 @@ PLACEHOLDER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\
 
 
 def read(*sources, task_per=None, **naming):
-    return read_tasks(sources, None, Naming.of(**naming), task_per)
+    return read_tasks(sources, None, Naming.of(cameras=[], **naming), task_per)
 
 
 def images(steps):
@@ -403,7 +403,7 @@ def test_each_of_lerobots_tasks_is_a_task_and_a_target_is_one_of_them(version, c
         f"robot: {text}" for text in ("Pick the cube", "Pick the cube and lift it", "Push the cube")
     ]
     np.testing.assert_array_equal(tasks[1].observations, OBS[np.concatenate(EPISODES[1::3])])
-    prior = fit([folder], updates=100)
+    prior = fit([folder], updates=100, cameras=[])
     for which, index in ((2, 2), ("PUSH", 2), ("pick the cube", 0), ("lift", 1)):
         capsys.readouterr()
         prior.transfer(folder, task=which)

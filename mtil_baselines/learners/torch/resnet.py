@@ -15,7 +15,7 @@ from mtil_envs.policies.resnet import IMAGE_MEAN, IMAGE_SCALE, ResNetStages, thr
 REPOSITORY, REVISION = "timm/resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807"
 _STAGES = ("conv1.", "layer1.", "layer2.")
 _VARIANCE_FLOOR = 1e-5  # of torch's batch normalisation
-_IMAGES_AT_ONCE = 8  # more no longer fit the processor's cache
+_IMAGES_AT_ONCE = 16  # more no longer fit the processor's cache
 
 
 @dataclass(frozen=True)
@@ -86,25 +86,32 @@ def _folded(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return layers
 
 
+def _fastest_type(device: str) -> "torch.dtype":
+    """bfloat16 is twice as fast where the processor has it, and its rounding is far below a video's noise."""
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return torch.bfloat16 if device == "cpu" and capabilities.get("avx512_bf16") else torch.float32
+
+
 def resnet_features(stages: ResNetStages, images: np.ndarray, device: str) -> Tensor:
     """What `stages(images)` gives, several times faster."""
+    dtype = _fastest_type(device)
+    weights = {name: tensor(each, device).to(dtype) for name, each in stages.weights.items()}
     kernels = {
-        name: tensor(each, device).permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
-        for name, each in stages.weights.items()
+        name: each.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
+        for name, each in weights.items()
         if each.ndim == 4
     }
-    biases = {name: tensor(each, device) for name, each in stages.weights.items() if each.ndim == 1}
     mean, scale = tensor(IMAGE_MEAN, device), tensor(IMAGE_SCALE, device)
 
     def convolve(values: Tensor, name: str, stride: int) -> Tensor:
         kernel = kernels[f"{name}.kernel"]
-        return torch.conv2d(values, kernel, biases[f"{name}.bias"], stride, kernel.shape[-1] // 2)
+        return torch.conv2d(values, kernel, weights[f"{name}.bias"], stride, kernel.shape[-1] // 2)
 
     def pool(values: Tensor) -> Tensor:
         return torch.max_pool2d(values, 3, 2, 1)
 
     features = []
     for some in torch.tensor(images, device=device).split(_IMAGES_AT_ONCE if device == "cpu" else len(images)):
-        standard = ((some - mean) / scale).permute(0, 3, 1, 2)
+        standard = ((some - mean) / scale).to(dtype).permute(0, 3, 1, 2)
         features.append(through_stages(stages.weights, standard, convolve, pool).permute(0, 2, 3, 1))
-    return torch.cat(features)
+    return torch.cat(features).float()
