@@ -1,10 +1,23 @@
 import gc
+import re
 
 import gymnasium as gym
 import pytest
 
 from mtil_baselines.cli.main import main
 from mtil_envs import registry
+
+DEPENDS_ON_GYMNASIUM = re.compile(r"gym\.|stable_baselines|imitation|make_vec|make_sb3")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Most files of tests/baselines use nothing that differs between the two Gymnasiums, so they run once."""
+    files = {item.path for item in items if item.path.parent.name == "baselines"}
+    independent = {file for file in files if not DEPENDS_ON_GYMNASIUM.search(file.read_text("utf-8"))}
+    for item in items:
+        if item.path in independent and not item.get_closest_marker("pinned_only"):
+            item.add_marker(pytest.mark.newest_only)
 
 
 @pytest.fixture
