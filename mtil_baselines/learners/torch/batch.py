@@ -40,6 +40,11 @@ class Batch:
     tasks: Tensor | None = None
     input_changes: Tensor | None = None
 
+    @classmethod
+    def end_to_end(cls, batches: Sequence["Batch"]) -> "Batch":
+        tables = {name: torch.cat([getattr(each, name) for each in batches]) for name in batches[0]._tables()}
+        return cls(classes=batches[0].classes, **tables)
+
     def __getitem__(self, rows: np.ndarray) -> "Batch":
         index = torch.as_tensor(rows.ravel(), device=self.inputs.device)
         return self._mapped(lambda table: table.index_select(0, index).unflatten(0, rows.shape))

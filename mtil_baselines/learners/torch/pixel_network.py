@@ -14,7 +14,7 @@ from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import Learner
 from mtil_baselines.learners.pairs import NO_PAIRS
 from mtil_baselines.learners.torch import Tensor, Weights, torch
-from mtil_baselines.learners.torch.batch import window_batch
+from mtil_baselines.learners.torch.batch import Batch, window_batch
 from mtil_baselines.learners.torch.fit import CPU, as_arrays, run_adam, tensor, tensors
 from mtil_baselines.learners.torch.keypoints import encoded, initial_encoder, keypoints, with_states
 from mtil_baselines.learners.torch.parts import folded, initial_parts, initial_weights, mean_error, outputs
@@ -27,6 +27,7 @@ from mtil_envs.spec.observations import images_of, map_arrays, states_of
 CHUNK, FILTERS = 4, 16
 _EARLINESS = 2.0  # as in `SequenceBaseline`
 _EMBEDDING_STEP_FACTOR = 3.0
+_STEPS_AT_ONCE = 8192  # are scaled, which takes several times their memory
 _COMPARED_STEPS = 128  # of a target, on which the sources' embeddings are compared
 
 
@@ -105,7 +106,8 @@ class PixelNetwork:
         data, seen = without_images(tasks, self.encoder["maps"].shape[-1]), cameras[0].rows
         if len(self.parts["embedding"]) == 1:
             data = replace(data, tasks=np.zeros_like(data.tasks))
-        steps = window_batch(data, seen, self.scaling, device, tasks[0].action_space)
+        stretches, space = np.array_split(seen, 1 + len(seen) // _STEPS_AT_ONCE), tasks[0].action_space
+        steps = Batch.end_to_end([window_batch(data, rows, self.scaling, device, space) for rows in stretches])
         encoder, weights, parts = (tensors(each, device) for each in (self.encoder, self.weights, self.parts))
 
         def loss(_: int) -> Tensor:
