@@ -22,7 +22,7 @@ from mtil_baselines.methods.mtbc import MTBCMethod
 from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
-from mtil_baselines.methods.on_keypoints import OnKeypoints
+from mtil_baselines.methods.on_keypoints import OnKeypoints, with_cameras
 from mtil_baselines.methods.parts_first import PartsFirst
 from mtil_baselines.methods.pixels import PixelBC, PixelFinetune, PixelPooled
 from mtil_baselines.methods.pooled import Pooled
@@ -73,6 +73,7 @@ PIXEL_BASELINES: dict[str, Any] = {
     "pixel-finetune": PixelFinetune(),
     # Keypoints flicker, so left to itself the method would take the scene for a fast one, and predict one action.
     "pixel-parts-first": OnKeypoints(PartsFirst(chunk=4, play=2)),
+    "pixel-resnet": with_cameras(PartsFirst(chunk=4, play=2), side=64, copies=2),
 }
 BASELINES = STATE_BASELINES | PIXEL_BASELINES
 PAPER_BASELINES = tuple(_ON_THE_NINE)  # those whose scores ship on the paper's ids

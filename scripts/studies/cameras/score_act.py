@@ -15,7 +15,6 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
-OutsideArm = runpy.run_path(str(Path(__file__).with_name("outside_arm.py")))["OutsideArm"]
 CHUNK, PLAY, BATCH = 10, 5, 8
 
 
@@ -56,7 +55,9 @@ def main() -> None:
             action: np.ndarray = after(policy.select_action(batch))[0].numpy()
         return action
 
-    arm, seconds, updates = OutsideArm(), 0.0, count(1)
+    # This comes last, since torch's compiler crashes if it is loaded after software OpenGL.
+    arm = runpy.run_path(str(Path(__file__).with_name("outside_arm.py")))["OutsideArm"]()
+    seconds, updates = 0.0, count(1)
     for minutes in sorted(arguments.minutes):
         policy.train()
         while seconds < 60 * minutes:
