@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -115,7 +116,8 @@ def main() -> int:
         os.environ["MTIL_CACHE"] = str(Path(scratch) / "cache")
         policy = train(folder, updates=2, settings={"encoder.copies": 2})
         small = dict.fromkeys(CAMERAS, images) | {"state": data.observations["state"]}
-        task = Demonstrations(small, data.actions, data.episode_ends, None, None, data.action_space)
+        finals = {name: rows[-1:] for name, rows in small.items()}
+        task = replace(data, observations=small, final_observations=finals)
         method = with_cameras(BCMethod(), copies=1)
         times = [time.process_time()]
         for updates in (1, 1, 1 + steps):  # the first fills the cache

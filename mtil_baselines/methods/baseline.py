@@ -135,4 +135,9 @@ class Pretraining:
 
 def pretrained_by(function: Pretrain) -> Any:
     """The `shared_pretraining` of a baseline that has the settings `pretrain_updates` and `trainer`."""
-    return property(lambda method: Pretraining(function, method.pretrain_updates, method.trainer, method.learner))
+
+    def shared_pretraining(method: Any) -> Pretraining:
+        """The function of (sources, seed) that gives its prior."""
+        return Pretraining(function, method.pretrain_updates, method.trainer, method.learner)
+
+    return property(shared_pretraining)

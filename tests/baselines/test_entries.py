@@ -341,7 +341,8 @@ def test_the_commands_go_from_a_run_to_an_entry(mtil):
 
 
 @pytest.mark.slow
-def test_the_page_shows_an_entry_beside_the_baselines_and_keeps_its_text_as_text(entry):
+def test_the_page_shows_an_entry_beside_the_baselines_and_keeps_its_text_as_text(entry, monkeypatch):
+    monkeypatch.setitem(BUILD["table"].__globals__, "FURTHER_BASELINES", ())
     whole(entry, "a|*b*")
     edit_record(entry, authors="<script>[x](y)", url="https://example.org/a")
     rows = BUILD["table"](read_entry(entry).suite, [read_entry(entry)]).splitlines()

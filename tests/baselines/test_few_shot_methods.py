@@ -141,7 +141,7 @@ def trained():
     """With every part far from zero, and in other units than the standard ones."""
     source = task(lambda x: 3 * x[:, :2] + 1)
     names, learner = ("embedding", "input_map", "output_map", "head"), small("hierarchical").learner
-    network = train_task_network([source], dict.fromkeys(names, 0.0), 1.0, 2, 0, learner, 1, "cpu").to("cpu")
+    network = train_task_network([source], 0, dict.fromkeys(names, 0.0), 1.0, 1, 2, learner, "cpu").to("cpu")
     rng = np.random.default_rng(0)
     parts = {name: tensor(rng.normal(0, 0.2, part.shape), "cpu") for name, part in network.parts.items()}
     return source, network, parts, standard_steps([source], learner, "cpu")[0][np.arange(300)[None]]
