@@ -195,6 +195,14 @@ def test_frames_are_matched_by_time_where_rows_are_missing_and_at_another_rate()
     np.testing.assert_array_equal(STATES[rows_shown(np.asarray(slower.cameras[CAMERA]))], slower.observations)
 
 
+@pytest.mark.parametrize("clock", [0.9, 1.08])
+def test_a_video_with_a_frame_for_each_row_is_matched_in_order_if_the_clock_drifts(clock):
+    for file in Path(lerobot_2()).glob("data/*/*.parquet"):
+        columns = pq.read_table(file).to_pydict()
+        pq.write_table(pa.table(columns | {"timestamp": clock * np.array(columns["timestamp"])}), file)
+    np.testing.assert_array_equal(rows_shown(np.asarray(read("robot").cameras[CAMERA])), EPISODES.ravel())
+
+
 def test_a_video_is_scaled_exactly_as_the_policy_scales_its_images():
     write_video("one.mp4", IMAGES[:5])
     video, times = VideoFile(Path("one.mp4"), SHAPE), np.arange(5) / RATE
@@ -258,7 +266,7 @@ def test_the_cache_finds_a_video_by_its_content(monkeypatch):
     read("robot")
     Path("robot").rename("moved")
     with monkeypatch.context() as patch:
-        patch.setattr(av, "open", None)
+        patch.setattr(VideoFile, "read", None)
         assert read("moved").episode_count == COUNT
     Path("moved").rename("robot")
     FAULTS["is black"](video_of(2))

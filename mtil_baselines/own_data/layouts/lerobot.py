@@ -63,10 +63,14 @@ class _Rows(NamedTuple):
 def _camera(camera: Entry, meta: Meta, rows: _Rows) -> ClipOf:
     def in_a_video(episode: np.ndarray) -> Clip:
         path, start = meta.video_of(camera.name, int(rows.episodes[episode[0]]))
+        video = VideoFile(path, colour_shape(camera.shape) or ())
+        # Some recorders write a frame for each row at a nominal rate, and give the rows the wall clock's times.
+        if meta.has_a_file_for_each_episode and len(frame_times := video.frame_times()) == len(episode):
+            return Clip(video, frame_times)
         if rows.times is None and not meta.info.get("fps"):
             raise ValueError(f"it has no timestamp and no fps, by which to match {camera.name}: pass --cameras none")
         times = np.arange(len(episode)) / meta.info["fps"] if rows.times is None else rows.times[episode].astype(float)
-        return Clip(VideoFile(path, colour_shape(camera.shape) or ()), start + times)
+        return Clip(video, start + times)
 
     @cache
     def column_of(file: Path) -> StoredImages:

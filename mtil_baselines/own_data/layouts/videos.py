@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -54,10 +54,22 @@ class VideoFile:
     def checksum(self) -> str:
         return _checksum_of(self.path)
 
+    def frame_times(self) -> np.ndarray:
+        """Of all its frames, without decoding any. If the file cannot be read, it is empty and `read` says why."""
+        with suppress(OSError, ValueError), self._opened() as container:
+            packets = container.demux(video=0)
+            return np.sort([float(each.pts * each.time_base) for each in packets if each.pts is not None])
+        return np.empty(0)
+
     def read(self, places: np.ndarray, size: Size) -> Iterator[np.ndarray]:
+        _check_size(*self.shape[:2])
+        with self._opened() as container:
+            yield from self._frames_at(container, places, size)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         import av
 
-        _check_size(*self.shape[:2])
         try:
             with (
                 self.path.open("rb") as file,
@@ -65,7 +77,7 @@ class VideoFile:
             ):
                 if not container.streams.video:
                     raise ValueError("has no images")
-                yield from self._frames_at(container, places, size)
+                yield container
         except av.FFmpegError as error:
             raise ValueError(f"is cut off or damaged ({error.strerror})") from error
 
