@@ -41,7 +41,7 @@ test-gpu: .venv-newest/ready
 	.venv-newest/bin/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no GPU")'
 	$(PYTEST) PYTHONPATH=. .venv-newest/bin/pytest -q tests/baselines/test_gpu.py $(ARGS)
 
-# The plug-in, against the real LeRobot. Its environment takes several gigabytes.
+# The plug-ins, against the real LeRobot. Its environment takes several gigabytes.
 test-lerobot: .venv-lerobot/ready
 	$(PYTEST) .venv-lerobot/bin/pytest -q -c plugins/lerobot_policy_mtil/pyproject.toml plugins $(ARGS)
 
@@ -75,11 +75,12 @@ benchmark: .venv-pinned/ready
 
 .venv-newest/ready: pyproject.toml
 	$(new_venv)
-	$(@D)/bin/python $(INSTALL) "$(TORCH)" "gymnasium>=1" "minari[create]" ".[cluster,dev,experts,minari,robots]"
+	$(@D)/bin/python $(INSTALL) "$(TORCH)" "gymnasium>=1" "minari[create]" ".[cluster,dev,experts,language,minari,robots]"
 	$(@D)/bin/python $(INSTALL) --no-deps metaworld==3.1.2
 	touch $@
 
-.venv-lerobot/ready: pyproject.toml plugins/lerobot_policy_mtil/pyproject.toml
+.venv-lerobot/ready: pyproject.toml $(wildcard plugins/*/pyproject.toml)
 	python3.12 -m venv $(@D)
-	$(@D)/bin/python $(INSTALL) "lerobot[dataset]==0.7.1" pytest timm -e ".[robots]" -e plugins/lerobot_policy_mtil
+	$(@D)/bin/python $(INSTALL) "lerobot[diffusion,training]==0.7.1" pytest timm -e ".[robots]" \
+		-e plugins/lerobot_policy_mtil -e plugins/lerobot_env_mtil
 	touch $@

@@ -6,6 +6,7 @@ _MODULES = {
     "cluster": ("distributed",),
     "experts": ("stable_baselines3", "filelock"),
     "imitation": ("imitation",),
+    "language": ("transformers",),
     "minari": ("minari",),
     "robots": ("pyarrow", "zarr", "av", "huggingface_hub", "safetensors"),
     "torch": ("torch",),

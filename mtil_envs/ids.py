@@ -24,6 +24,7 @@ HORIZONS = _PAPER_HORIZONS | {
     "mtil/Tabletop-v0": 100,
     "mtil/TabletopPairs-v0": 200,
     "mtil/TabletopLooks-v0": 100,
+    "mtil/SO101-v0": 80,
 }
 ENV_IDS = tuple(_PAPER_HORIZONS)  # this and "all" mean the paper's ids for good
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import gymnasium as gym
@@ -16,7 +17,8 @@ from mtil_envs.sim.multitask import NOMINAL, append_params, draw_episode, space_
 from mtil_envs.sim.pixels import BatchObserver, pixel_space, wants_pixels
 from mtil_envs.sim.single import check_options
 from mtil_envs.sim.view import View
-from mtil_envs.spec.family import SUCCESS_KEYS, Family, check_count
+from mtil_envs.spec.family import INSTRUCTION_KEY, SUCCESS_KEYS, Family, check_count
+from mtil_envs.spec.observations import map_arrays
 from mtil_envs.spec.simulator import Params
 from mtil_envs.spec.variants import Pool
 
@@ -56,7 +58,7 @@ class BatchedEnv(PlainSpec, gym.vector.VectorEnv):
         else:
             super().__init__(size, *single_spaces)  # type: ignore[call-arg]
         self.dt = family.dt
-        self._ends_on_success = family.ends_on_success
+        self._family = family
         self._batch, self._pool, self._observe_params, self._autoreset = batch, pool, observe_params, autoreset
         self._pixels = BatchObserver(family, pixel_view, batch) if pixel_view else None
         self._rngs = [np.random.default_rng() for _ in range(size)]  # for variants, and the seeds that go with them
@@ -154,8 +156,8 @@ class BatchedEnv(PlainSpec, gym.vector.VectorEnv):
         observations = self._shown(self._restart(slots))
         info = self._info(rewards=np.zeros(self.num_envs))  # every slot that succeeded has been restarted
         for slot in slots:
-            final_info = {key: values[slot].item() for key, values in last_info.items() if not key.startswith("_")}
-            final = {key: values[slot] for key, values in last.items()} if self._pixels else last[slot]
+            final_info = {key: values.item(slot) for key, values in last_info.items() if not key.startswith("_")}
+            final = map_arrays(itemgetter(slot), last)
             self._add_info(info, {FINAL_OBSERVATION: final, "final_info": final_info}, slot)
         return observations, info
 
@@ -164,7 +166,9 @@ class BatchedEnv(PlainSpec, gym.vector.VectorEnv):
         return append_params(observations, self._batch.params) if self._observe_params else observations
 
     def _info(self, rewards: np.ndarray) -> Info:
-        info = dict.fromkeys(SUCCESS_KEYS, rewards > 0) if self._ends_on_success else {}
+        info = dict.fromkeys(SUCCESS_KEYS, rewards > 0) if self._family.ends_on_success else {}
+        if self._family.instruction:
+            info[INSTRUCTION_KEY] = np.array(list(map(self._family.instruction, self._batch.params)), object)
         if self._pool:
             info["variant"] = np.array([NOMINAL if variant is None else variant for variant in self._batch.variants])
         for key in list(info):  # under `_key`, Gymnasium marks the slots that have the key
@@ -213,9 +217,9 @@ def make_vec(
         observe_params: With `variants`, put the parameters behind the observation.
         autoreset_mode: Gymnasium's `AutoresetMode.NEXT_STEP`, the default, or `SAME_STEP`, the only one on 0.29.
         obs_type: "pixels" gives a dictionary of `pixels` and `agent_pos` in place of the state, on a MuJoCo id.
-        width: Of those pixels, from 1 to 1,024. The default is 64.
+        width: Of those pixels, from 1 to 1,024. The default is 64, or on the SO-101 96.
         height: Likewise.
-        camera_name: One of the model's cameras. The default is its first.
+        camera_name: One of the model's cameras. The default is its first. The SO-101 always gives both of its own.
 
     Returns:
         A Gymnasium vector environment. A bad argument is a ValueError.

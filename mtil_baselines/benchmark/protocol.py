@@ -1,7 +1,6 @@
 """The protocol, as data: presets, experiments, and the grid that a run covers."""
 
 import itertools
-import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from mtil_envs.data.demos import MAX_IMAGE_BYTES, MAX_TRANSITIONS, Unit, usual_d
 from mtil_envs.data.unsteady import UnsteadyDemonstrator
 from mtil_envs.ids import ENV_IDS
 from mtil_envs.registry import lookup
-from mtil_envs.sim.pixels import image_shape
+from mtil_envs.sim.pixels import image_bytes
 from mtil_envs.sim.view import View
 from mtil_envs.spec.family import check_count
 from mtil_envs.spec.variants import SOURCE_VARIANTS, TEST_VARIANTS, VALIDATION_VARIANTS
@@ -122,6 +121,7 @@ class Grid:
     view: View | None = None  # if a method gets pixels in place of states
     variation: str = ""  # how it differs from its suite's own, such as "validation". Each has a table of its own
     usual_size: int | None = None  # the task's own M, if `sizes` has others
+    source_demonstrator: Demonstrator | None = None  # if it is another than the targets'
 
     @property
     def name(self) -> str:
@@ -136,11 +136,17 @@ class Grid:
             row["unit"] = self.unit
         if isinstance(self.demonstrator, UnsteadyDemonstrator):
             row["demonstrator"] = "unsteady"
+        if self.source_demonstrator:
+            row["steady_sources"] = True
         if self.view:
             row |= {"image_size": self.view.width, "camera_name": self.view.camera_name}
         if self.targets_per_seed < len(self.target_pool):
             row["targets_per_seed"] = self.targets_per_seed
         return row
+
+    def demonstrator_of(self, role: str) -> Demonstrator | None:
+        """That of a "source" or of a "target"."""
+        return (role == "source" and self.source_demonstrator) or self.demonstrator
 
     def _seed_targets(self, seed: int) -> list[int]:
         places = range(seed * self.targets_per_seed, (seed + 1) * self.targets_per_seed)
@@ -176,16 +182,15 @@ class Grid:
         _check_range("T", self.source_counts, most_sources, "the number of source variants")
         most = MAX_TRANSITIONS // (families[1].horizon if self.unit == "episodes" else 1)
         _check_range("N", [n for n, _ in self.sizes], most, "the limit on one set of demonstrations")
-        _check_range(
-            "M", [m for _, m in self.sizes], most // self.strides[-1], "the limit on one set of demonstrations"
-        )
+        shown = [m for _, m in self.sizes if m or not families[1].instruction]  # a sentence may be all there is
+        _check_range("M", shown, most // self.strides[-1], "the limit on one set of demonstrations")
         if self.view:
             self._check_image_memory(self.view, families[1].horizon if self.unit == "episodes" else 1)
         return self
 
     def _check_image_memory(self, view: View, steps_per_unit: int) -> None:
         amount = max(max(self.source_counts) * n + m for n, m in self.sizes)
-        needed = amount * steps_per_unit * math.prod(image_shape(view))
+        needed = amount * steps_per_unit * image_bytes(lookup(self.env_id).family, view)
         if needed > MAX_IMAGE_BYTES:
             raise ValueError(
                 f"{self.name}: the images of one score could take {needed / 2**30:,.1f} GiB, and the limit is "

@@ -10,6 +10,7 @@ from mtil_baselines.cli import options
 from mtil_envs import Demonstrations, demonstrations
 from mtil_envs.experts.manifest import label
 from mtil_envs.registry import lookup
+from mtil_envs.spec.definition import Definition
 from mtil_envs.storage import require_writable
 
 NAME = "demos"
@@ -30,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     place = parser.add_mutually_exclusive_group()
     place.add_argument("--out", type=Path, metavar="FILE", help="default: ID-K-nN-seedS.npz")
     place.add_argument("--minari", metavar="NAME", help="a data set in Minari's folder, such as mtil/cheetah-3-v0")
-    place.add_argument("--lerobot", type=Path, metavar="DIR", help="a new folder, for a data set of LeRobot 3.0")
+    place.add_argument(
+        "--lerobot", type=Path, metavar="DIR", help="a new folder, for LeRobot 3.0; the SO101 gets videos"
+    )
     options.add_experts_folder(parser)
 
 
@@ -58,21 +61,26 @@ def execute(arguments: argparse.Namespace) -> None:
         episodes=arguments.episodes,
         demonstrator=arguments.demonstrator,
         folder=arguments.experts,
+        obs_type="pixels" if arguments.lerobot and definition.family.robot else "state",
     )
     if arguments.minari:
         from mtil_envs.data.minari_export import export
 
         export(data, definition.id, variant, arguments.minari)
     elif arguments.lerobot:
-        _write_lerobot(data, definition.id, variant, path)
+        _write_lerobot(data, definition, variant, path)
     else:
         data.save(path)
     print(f"Wrote {len(data):,} steps in {len(data.episode_ends)} episode(s) to {arguments.minari or path}")
 
 
-def _write_lerobot(data: Demonstrations, env_id: str, variant: int | None, folder: Path) -> None:
+def _write_lerobot(data: Demonstrations, definition: Definition, variant: int | None, folder: Path) -> None:
     from mtil_envs.data.lerobot_export import export
 
-    with gym.make(env_id, variant=variant) as env:
+    with gym.make(definition.id, variant=variant) as env:
         fps = env.metadata["render_fps"]
-    export(data, folder, f"{env_id}, variant {label(variant)}", fps)
+    task = definition.description(variant)
+    if robot := definition.family.robot:
+        export(data, folder, task, fps, robot.joints, robot.name)
+    else:
+        export(data, folder, task, fps)

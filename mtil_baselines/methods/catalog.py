@@ -11,9 +11,11 @@ from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER
 from mtil_baselines.methods.adapters import Adapters
 from mtil_baselines.methods.anil import ANIL
 from mtil_baselines.methods.bc import BCMethod
+from mtil_baselines.methods.blind import Blind
 from mtil_baselines.methods.chunked import Chunked
 from mtil_baselines.methods.data_retrieval import DataRetrieval
 from mtil_baselines.methods.embedding import Embedding, EmbeddingFromNearest
+from mtil_baselines.methods.film import FiLM, FiLMFromScratch
 from mtil_baselines.methods.flow import Flow
 from mtil_baselines.methods.hierarchical import Hierarchical
 from mtil_baselines.methods.in_context import InContext
@@ -75,7 +77,17 @@ PIXEL_BASELINES: dict[str, Any] = {
     "pixel-parts-first": OnKeypoints(PartsFirst(chunk=4, play=2)),
     "pixel-resnet": with_cameras(PartsFirst(chunk=4, play=2), side=64, copies=2),
 }
-BASELINES = STATE_BASELINES | PIXEL_BASELINES
+_ON_AN_ARM: dict[str, Any] = {"history": 1, "chunk": 8, "play": 4}
+ARM_BASELINES: dict[str, Any] = {
+    "arm-bc": FiLMFromScratch(),
+    "arm-mtbc": with_cameras(MTBCMethod(5000, learner=replace(TUNED_LEARNER, head_ridge=1.0)), copies=2),
+    "arm-flow": with_cameras(replace(Flow(), **_ON_AN_ARM), copies=2),
+    "arm-finetune": FiLM("source"),
+    "arm-language": FiLM("instruction"),
+    "arm-deaf": FiLM("nothing"),
+    "arm-blind": replace(Blind(pretrain_updates=2000), **_ON_AN_ARM),
+}
+BASELINES = STATE_BASELINES | PIXEL_BASELINES | ARM_BASELINES
 PAPER_BASELINES = tuple(_ON_THE_NINE)  # those whose scores ship on the paper's ids
 # These differ in kind. A printed table shows the other baselines for states only if it is asked to.
 LEADING_BASELINES = (

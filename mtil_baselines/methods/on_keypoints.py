@@ -17,12 +17,18 @@ from mtil_baselines.benchmark.method import (
 from mtil_baselines.learners.checkpoints import checkpoint
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER
 from mtil_baselines.learners.torch import Weights
-from mtil_baselines.learners.torch.image_features import USUAL_SIDE, Extractor, FeatureTable, distinct_frames
+from mtil_baselines.learners.torch.image_features import (
+    USUAL_SIDE,
+    Extractor,
+    FeatureTable,
+    distinct_frames,
+    on_raw_features,
+)
 from mtil_baselines.learners.torch.keypoints import encoded, frames_of
 from mtil_baselines.learners.torch.pixel_network import CHUNK, FILTERS, PixelNetwork, without_images
 from mtil_baselines.learners.torch.resnet import ResNet
 from mtil_baselines.methods.baseline import Baseline
-from mtil_baselines.methods.pixels import PixelBaseline
+from mtil_baselines.methods.pixels import PixelBaseline, constant_policy
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.base_policy import BasePolicy
 from mtil_envs.policies.function_policy import as_policy
@@ -103,7 +109,9 @@ class OnKeypoints(PixelBaseline):
         return encoder, method.pretrain([encoded(encoder, source, self.device, copies) for source in sources], seed)
 
     def adapt(self, prior: KeypointsPrior, target: Demonstrations, seed: int) -> BasePolicy:
-        """The method's policy, behind the encoder."""
+        """The method's policy, behind the encoder. A target with no episode gets a constant one."""
+        if not len(target):
+            return constant_policy(target)
         encoder, its_prior = prior
         encoder = encoder or self.encoder_for([target], seed)
         on_states = encoded(encoder, target, self.device, self._copies([target]))
@@ -139,9 +147,7 @@ class OnKeypoints(PixelBaseline):
         widths = self.chunk, self.filters, whitenings.shape[-1]
         network = PixelNetwork.initial(tasks, self.keypoints, self.learner.hidden, rng, *widths)
         weights = network.fitted(tasks, tables, self.pretrain_updates, self.learner, rng, self.device).encoder
-        filters = whitenings @ weights["filters"][:, :-1]
-        filters[:, -1] += weights["filters"][:, -1]
-        return weights | {"filters": filters}
+        return on_raw_features(weights, whitenings)
 
     def prior_arrays(self, prior: KeypointsPrior) -> dict[str, np.ndarray]:
         """The method must store its own."""

@@ -1,9 +1,13 @@
 """The baselines that train a keypoint encoder on colours as one with their network, from the actions alone."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium import spaces
 
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER, Learner
 from mtil_baselines.learners.torch.fit import CPU
@@ -11,9 +15,24 @@ from mtil_baselines.learners.torch.pixel_network import CHUNK, ColourCamera, Pix
 from mtil_baselines.methods.baseline import NOT_FOR_CHUNKS, Baseline
 from mtil_envs.data.demos import Demonstrations
 from mtil_envs.policies.base_policy import BasePolicy
+from mtil_envs.policies.function_policy import FunctionPolicy
+from mtil_envs.spec.observations import arrays_of
 from mtil_envs.spec.seeds import stream_seed
 
 _LEARNER = replace(SEQUENCE_LEARNER, learning_rate=1e-2, batch_size=32, weight_decay=0.05)
+
+
+def constant_policy(target: Demonstrations) -> BasePolicy:
+    """For a target with no episode, where a method cannot read the instruction. It takes the middle action."""
+    space, features = target.action_space, target.features
+    assert isinstance(space, spaces.Box)
+    middle = (space.low + space.high) / 2
+    size = sum(math.prod(each.shape) for each in features.values() if each.kind == "state")
+    return FunctionPolicy(partial(_repeated, middle), space, size).behind(None, features)
+
+
+def _repeated(action: np.ndarray, observations: Any) -> np.ndarray:
+    return np.tile(action, (len(arrays_of(observations)[0]), 1))
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +51,7 @@ class PixelBaseline(Baseline):
 
     obs_types = ("pixels",)
     unused_learner_settings = NOT_FOR_CHUNKS
-    _prior_type = PixelNetwork
+    _prior_type: ClassVar[type] = PixelNetwork
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,6 +85,8 @@ class PixelBC(PixelBaseline):
 
     def adapt(self, prior: None, target: Demonstrations, seed: int) -> BasePolicy:
         """The policy that is fitted to the target."""
+        if not len(target):
+            return constant_policy(target)
         return self._from_scratch([target], self.updates, seed).policy(target, self.play)
 
 
@@ -109,6 +130,8 @@ class PixelFinetune(PixelBaseline):
 
     def adapt(self, prior: PixelNetwork, target: Demonstrations, seed: int) -> BasePolicy:
         """It starts from the embedding of the source that fits best."""
+        if not len(target):
+            return constant_policy(target)
         rng = np.random.default_rng(stream_seed("fine-tuning", seed))
         learner, cameras = (
             replace(self.learner, learning_rate=self.step_size, weight_decay=0),

@@ -16,7 +16,7 @@ from mtil_baselines.own_data.naming import Naming, counted, listed, plain
 from mtil_baselines.own_data.step_marks import are_flags, read_steps
 from mtil_baselines.own_data.task import Columns, Task, check_size, errors_of, join
 from mtil_envs.data.frames import Clip, Frames, ImagesInMemory, Video
-from mtil_envs.policies.named_inputs import flatten
+from mtil_envs.spec.observations import flatten
 
 _LONGEST_FRAME_STACK = 16  # an axis that is longer counts an episode's steps
 

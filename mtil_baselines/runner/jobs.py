@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mtil_baselines.progress import progress_bar
 from mtil_baselines.runner.backends import Backend, InProcess
 from mtil_baselines.runner.cache import Cache
@@ -45,6 +47,8 @@ class Need(NamedTuple):
     def part_of(self, result: Any) -> Any:
         if self.size is None:
             return result
+        if self.size == 0:
+            return result.select(np.arange(0))
         return result.first(self.size) if self.unit == "steps" else result.first_episodes(self.size)
 
 

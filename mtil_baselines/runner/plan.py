@@ -252,7 +252,7 @@ class _GridPlanner:
         return [
             self._definitions[role].id,
             experts,
-            self._grid.demonstrator,
+            self._grid.demonstrator_of(role),
             self._grid.unit,
             self._grid.view,
             seed,
@@ -263,7 +263,7 @@ class _GridPlanner:
         """One job makes the largest set that the grid needs. The others are prefixes of it."""
         definition, grid = self._definitions[role], self._grid
         per_episode = definition.family.horizon // stride if grid.unit == "steps" else 1
-        largest = self._largest_size[definition.id, variant, seed, stride]
+        largest = max(1, self._largest_size[definition.id, variant, seed, stride])
         if largest > per_episode or stride > 1:  # episodes run side by side, so the rest of the last costs nothing
             largest = math.ceil(largest / per_episode) * per_episode
         key = self._key("data", self._data_identity(role, [variant], seed), largest, stride)
@@ -271,7 +271,7 @@ class _GridPlanner:
             function = partial(load_demonstrations, self._given[grid.name, seed, role, variant][0])
         else:
             its_definition, expert = self._for_a_job(role, variant)
-            made_by = its_definition, variant, expert, grid.demonstrator
+            made_by = its_definition, variant, expert, grid.demonstrator_of(role)
             function = partial(work.data_set, *made_by, largest, seed, stride, grid.unit, grid.view)
         label = f"{definition.name}: data of variant {variant}, seed {seed}"
         job = Job("data", key, label, function, local=bool(self._given), reusable=True)

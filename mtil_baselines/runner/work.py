@@ -60,6 +60,7 @@ def checksum(data: Sequence[Demonstrations], earlier: str = "") -> str:
     for task in data:
         for array in (*arrays_of(task.observations), task.actions):
             digest.update(array.tobytes())
+        digest.update((task.instruction or "").encode())
     return f"sha256:{digest.hexdigest()[:16]}"
 
 

@@ -5,11 +5,11 @@ import pandas as pd
 from mtil_baselines.benchmark.protocol import SPLITS
 from mtil_baselines.benchmark.reference import read_shipped, reference_path
 from mtil_baselines.benchmark.scores import COLUMNS, Results, suite_of
-from mtil_baselines.suites import metaworld, pixels, suite_1, suite_2
+from mtil_baselines.suites import arm, metaworld, pixels, suite_1, suite_2
 from mtil_baselines.suites.suite import Suite
 from mtil_envs.families import DEFINITIONS
 
-SUITES = {suite.name: suite for suite in (suite_2.SUITE, suite_1.SUITE, metaworld.SUITE, pixels.SUITE)}
+SUITES = {suite.name: suite for suite in (suite_2.SUITE, suite_1.SUITE, metaworld.SUITE, pixels.SUITE, arm.SUITE)}
 DEFAULT_SUITE = 2
 
 

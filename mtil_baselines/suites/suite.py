@@ -42,7 +42,7 @@ class SuiteTask:
         env_id: That of the targets.
         T: The number of sources.
         N: The size of each source's demonstrations, counted in `unit`.
-        M: That of the target's.
+        M: That of the target's. Where the id has instructions it may be 0.
         source_env_id: That of the sources, if it is another. It must have the same spaces.
         noise: The demonstrator acts on its observation plus uniform noise of up to this many deviations.
         asks: What a method must do, in words.
@@ -54,11 +54,12 @@ class SuiteTask:
             listed among both the sources and the targets: it is no source for a seed that has it as a target.
             If there are fewer validation targets than this, each seed has all of those.
         episodes: Of one score. The default is the suite's number.
-        demonstrator: "unsteady" for the tabletop's demonstrator that pauses, takes detours and trembles.
+        demonstrator: "unsteady" for one that pauses, takes detours and trembles, on the tabletop or the SO-101.
+        steady_sources: Whether that one shows the targets alone.
         group: The name of the suite's group that it belongs to. Tables show each group's mean.
         obs_type: "pixels" gives a method images and `agent_pos` in place of the states, on a MuJoCo id.
         image_size: The width and the height of those images.
-        camera_name: The camera that takes them. The default is the id's first.
+        camera_name: The camera that takes them. The default is the id's first. The SO-101 has both of its own.
     """
 
     name: str
@@ -81,6 +82,7 @@ class SuiteTask:
     obs_type: Literal["state", "pixels"] = "state"
     image_size: int = DEFAULT_SIDE
     camera_name: str | None = None
+    steady_sources: bool = False
 
     def __post_init__(self) -> None:
         _check_column_name("task", self.name)
@@ -90,7 +92,7 @@ class SuiteTask:
             raise ValueError(f'demonstrator must be "unsteady" or None, got {self.demonstrator!r}')
         wants_pixels(self.obs_type)  # refuses any other
         for name in ("T", "N", "M", "image_size"):
-            object.__setattr__(self, name, check_count(name, getattr(self, name), minimum=1))
+            object.__setattr__(self, name, check_count(name, getattr(self, name), minimum=0 if name == "M" else 1))
         if not (isinstance(self.noise, numbers.Real) and 0 <= self.noise < math.inf):
             raise ValueError(f"noise must be a finite number >= 0, got {self.noise!r}")
         object.__setattr__(self, "noise", float(self.noise))
@@ -247,10 +249,8 @@ class Suite:
         if source is target and not task.targets_per_seed and (shared := sorted(set(sources) & set(pool))):
             raise ValueError(f"task {task.name}: variants {shared} are both sources and targets")
         per_seed = task.target_count(split)
-        if task.demonstrator == "unsteady":
-            demonstrator: Demonstrator = UnsteadyDemonstrator(task.noise)
-        else:
-            demonstrator = Demonstrator(task.noise, target.family.action_noise)
+        usual = Demonstrator(task.noise, target.family.action_noise)
+        is_unsteady = task.demonstrator == "unsteady"
         return Grid(
             env_id=target.id,
             dataset_size=target.dataset_size,
@@ -268,7 +268,8 @@ class Suite:
             strides=(1,),
             target_among_sources=False,
             source_env_id=source.id,
-            demonstrator=demonstrator,
+            demonstrator=UnsteadyDemonstrator(task.noise) if is_unsteady else usual,
+            source_demonstrator=usual if is_unsteady and task.steady_sources else None,
             unit=task.unit,
             task=task.name,
             of_suite=task in self.tasks,

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from mtil_envs.experts.expert import Expert, NetworkExpert
 from mtil_envs.policies.policy import Normalizer
+from mtil_envs.sim.batch import EnvBatch
 from mtil_envs.spec.definition import Act
 from mtil_envs.spec.seeds import stream_seed
 
@@ -38,8 +39,8 @@ class Demonstrator:
     noise: float = 0.0
     action_noise: float = 0.0
 
-    def acting(self, expert: Expert, seeds: Sequence[int]) -> Act:
-        """The function that gives the recorded actions, for one episode of each seed, side by side."""
+    def acting(self, expert: Expert, seeds: Sequence[int], batch: EnvBatch) -> Act:
+        """The function that gives the recorded actions, for one episode of each seed in the slots of one variant."""
         streams = random_streams("noise", seeds) if self.noise else []
         network = _in_float64(expert) if isinstance(expert, NetworkExpert) else None
 

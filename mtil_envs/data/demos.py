@@ -19,16 +19,16 @@ from mtil_envs.experts.expert import Expert, find_expert
 from mtil_envs.experts.manifest import label
 from mtil_envs.registry import lookup
 from mtil_envs.sim.batch import EnvBatch
-from mtil_envs.sim.pixels import BatchObserver, pixel_space, pixel_space_of
+from mtil_envs.sim.pixels import BatchObserver, image_bytes, pixel_space, pixel_space_of, wants_pixels
 from mtil_envs.sim.rollout import play
 from mtil_envs.sim.view import View
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import check_count
-from mtil_envs.spec.observations import Feature, arrays_of, features_of, images_of, map_arrays
+from mtil_envs.spec.observations import Feature, arrays_of, features_of, flatten, images_of, map_arrays, unflatten
 from mtil_envs.spec.recipe import Training
 from mtil_envs.spec.seeds import Purpose, episode_seeds
-from mtil_envs.storage import Arrays, NpzFormat, PathLike, prefixed, read_arrays, write_atomically
+from mtil_envs.storage import Arrays, NpzFormat, PathLike, read_arrays, write_atomically
 
 
 def _migrate_from_version_1(arrays: Arrays) -> None:
@@ -118,7 +118,7 @@ class Demonstrations:
         """A copy of the episodes at these positions, in this order."""
         lengths = self.episode_lengths[episodes]
         ends = lengths.cumsum()
-        rows = np.arange(ends[-1]) + np.repeat(self.episode_ends[episodes] - ends, lengths)
+        rows = np.arange(lengths.sum()) + np.repeat(self.episode_ends[episodes] - ends, lengths)
         return self._with_rows(rows, episodes, ends)
 
     def first(self, n: int) -> Self:
@@ -159,16 +159,20 @@ class Demonstrations:
 
 
 def _named_arrays(name: str, batch: Any) -> dict[str, np.ndarray]:
-    return prefixed(f"{name}/", batch) if isinstance(batch, Mapping) else {name: batch}
+    return flatten(batch, f"{name}/") if isinstance(batch, Mapping) else {name: batch}
 
 
 def _space_arrays(space: Any) -> dict[str, np.ndarray]:
-    boxes = prefixed("/", space.spaces) if isinstance(space, spaces.Dict) else {"": space}
+    boxes = flatten(space.spaces, "/") if isinstance(space, spaces.Dict) else {"": space}
     return {f"observation_{end}{name}": getattr(box, end) for name, box in boxes.items() for end in ("low", "high")}
 
 
 def _box(low: np.ndarray, high: np.ndarray) -> spaces.Box:
     return spaces.Box(low, high, dtype=np.uint8 if low.dtype == np.uint8 else np.float32)
+
+
+def _space_of(boxes: Any) -> Any:
+    return spaces.Dict({name: _space_of(each) for name, each in boxes.items()}) if isinstance(boxes, dict) else boxes
 
 
 def load_demonstrations(path: PathLike) -> Demonstrations:
@@ -184,13 +188,13 @@ def load_demonstrations(path: PathLike) -> Demonstrations:
     features = list(arrays.within("observations/"))
 
     def read(name: str) -> Any:
-        return {feature: arrays[f"{name}/{feature}"] for feature in features} if features else arrays[name]
+        return unflatten({feature: arrays[f"{name}/{feature}"] for feature in features}) if features else arrays[name]
 
     boxes = map_arrays(_box, read("observation_low"), read("observation_high"))
     return Demonstrations(
         **{name: read(name) for name in _OBSERVED},
         **{name: arrays[name] for name in _REQUIRED},
-        observation_space=spaces.Dict(boxes) if features else boxes,
+        observation_space=_space_of(boxes),
         action_space=read_action_space(arrays),
         rewards=arrays.get("rewards"),
         episode_seeds=arrays.get("episode_seeds"),
@@ -208,6 +212,7 @@ def demonstrations(
     episodes: int | None = None,
     demonstrator: Literal["exact", "unsteady"] | None = None,
     folder: PathLike | None = None,
+    obs_type: str = "state",
 ) -> Demonstrations:
     """The expert's first n steps, or first episodes. For one seed, a smaller set is a prefix of a larger one.
 
@@ -222,6 +227,7 @@ def demonstrations(
         demonstrator: None has the family's action noise, if any. "exact" has none, so that its actions can be replayed.
             "unsteady" moves a hand with pauses, detours and trembling.
         folder: One that `mtil experts --out` wrote, in place of the shipped experts.
+        obs_type: "pixels" records what `gym.make` shows with it. The images may then take at most 4 GiB.
 
     Raises:
         ValueError: For a bad argument.
@@ -240,9 +246,16 @@ def demonstrations(
         raise ValueError("give either n, a number of steps, or episodes")
     if check_count(name, size, minimum=1) > most:
         raise ValueError(f"{name} must be at most {most:,}, got {size:,}: use several seeds for more")
+    view = View() if wants_pixels(obs_type) else None
+    if view:
+        steps = size * (definition.family.horizon if unit == "episodes" else 1)
+        if steps * image_bytes(definition.family, view) > MAX_IMAGE_BYTES:
+            raise ValueError(
+                f"the images of {size:,} {unit} could take over {MAX_IMAGE_BYTES >> 30} GiB: ask for fewer"
+            )
     chosen = _named_demonstrator(definition, demonstrator)
     expert = find_expert(definition, variant, folder)
-    return collect(definition, variant, expert, size, check_count("seed", seed), chosen, unit)
+    return collect(definition, variant, expert, size, check_count("seed", seed), chosen, unit, view)
 
 
 def usual_demonstrator(definition: Definition) -> Demonstrator | None:
@@ -325,6 +338,7 @@ def collect(
         rewards=np.concatenate([episode.rewards for episode in kept]),
         episode_seeds=np.array([episode.seed for episode in kept]),
         rate=None if family.dt == 1 else 1 / family.dt,
+        instruction=family.instruction(family.params(variant)) if family.instruction else None,
     )
     return data.first(n) if unit == "steps" else data.first_episodes(n)
 
@@ -337,7 +351,7 @@ def _play_episodes(
     most_steps: int | None,
     observer: BatchObserver | None,
 ) -> Iterator[_Episode]:
-    act = demonstrator.acting(expert, seeds) if demonstrator else expert
+    act = demonstrator.acting(expert, seeds, batch) if demonstrator else expert
     observed: list[Any] = []
 
     def record_and_act(states: np.ndarray) -> np.ndarray:

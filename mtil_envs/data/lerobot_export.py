@@ -14,11 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.spec.observations import images_of, states_of
+from mtil_envs.policies.named_inputs import short_name
+from mtil_envs.spec.observations import STATE, flatten, images_of, states_of
 
 _FILE = "chunk-000/file-000.parquet"
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 _CAMERA_PREFIX = "observation.images."
+_ENVIRONMENT_STATE = "observation.environment_state"
 _VIDEO_OPTIONS = {"g": "2", "crf": "30", "preset": "12"}  # LeRobot's own, for AV1
 _IMAGES_MEASURED = 100
 
@@ -28,27 +30,37 @@ def check_new_folder(folder: Path) -> None:
         raise ValueError(f"{folder} is there already, and is never overwritten: name a new or an empty folder")
 
 
-def export(data: Demonstrations, folder: Path, task: str, fps: int, joints: Sequence[str] | None = None) -> None:
+def export(
+    data: Demonstrations,
+    folder: Path,
+    task: str,
+    fps: int,
+    joints: Sequence[str] | None = None,
+    robot: str | None = None,
+) -> None:
     """Write one task, whose instruction is `task`, into a new folder. It appears whole or not at all.
 
     Each camera becomes a video. `joints` names the numbers of the state and of the action, where those are the same.
+    `robot` is LeRobot's name for it.
     """
     check_new_folder(folder)
     columns = _columns(data, fps)
-    cameras = {_CAMERA_PREFIX + name: images for name, images in images_of(data.observations).items()}
-    statistics = {name: _statistics(values) for name, values in columns.items()}
-    statistics |= {name: _image_statistics(images) for name, images in cameras.items()}
+    cameras = {_CAMERA_PREFIX + short_name(name): images for name, images in images_of(data.observations).items()}
+    if not cameras:  # LeRobot's policies need an image or this
+        columns[_ENVIRONMENT_STATE] = columns[STATE]
+    episodes = _episodes(data, task, list(cameras), fps)
+    by_episode = [flatten(_statistics_of(rows, columns, cameras), "stats/") for rows in data.episodes()]
+    episodes |= {name: [each[name] for each in by_episode] for name in by_episode[0]}
     with tempfile.TemporaryDirectory(dir=folder.resolve().parent, prefix=".mtil-") as scratch:
         draft = Path(scratch) / "data set"
         _write_table(draft / "data" / _FILE, {name: _arrow_column(values) for name, values in columns.items()})
-        _write_table(draft / "meta" / "episodes" / _FILE, _episodes(data, task, list(cameras), fps))
+        _write_table(draft / "meta" / "episodes" / _FILE, episodes)
         pd.DataFrame({"task_index": [0]}, index=pd.Index([task], name="task")).to_parquet(draft / "meta/tasks.parquet")
-        _write_json(draft / "meta/info.json", _info(data, _features(columns, cameras, joints), fps))
-        _write_json(draft / "meta/stats.json", statistics)
+        _write_json(draft / "meta/info.json", _info(data, _features(columns, cameras, joints), fps, robot))
+        _write_json(draft / "meta/stats.json", _statistics_of(slice(None), columns, cameras))
         for name, images in cameras.items():
-            with ThreadPoolExecutor(
-                1
-            ) as thread:  # run by root, the encoder gives its caller real-time priority for good
+            # Run by root, the encoder gives its caller real-time priority for good.
+            with ThreadPoolExecutor(1) as thread:
                 thread.submit(_write_video, (draft / "videos" / name / _FILE).with_suffix(".mp4"), images, fps).result()
         if folder.exists():
             folder.rmdir()
@@ -60,7 +72,7 @@ def _columns(data: Demonstrations, fps: int) -> dict[str, np.ndarray]:
     lengths = data.episode_lengths
     index = np.arange(len(data))
     frame_index = index - np.repeat(data.episode_starts, lengths)
-    columns = {"observation.state": states_of(data.observations), "action": data.actions}
+    columns = {STATE: states_of(data.observations), "action": data.actions}
     if data.rewards is not None:
         columns["next.reward"] = data.rewards.astype(np.float32)
     columns |= {
@@ -108,18 +120,22 @@ def _features(
 ) -> dict[str, Any]:
     features: dict[str, Any] = {}
     for name, values in columns.items():
-        names = joints if name in ("observation.state", "action") else None
+        names = None
+        if name in (STATE, _ENVIRONMENT_STATE, "action"):
+            names = joints or [f"{name}[{index}]" for index in range(values.shape[1])]
         features[name] = {"dtype": values.dtype.name, "shape": [values.shape[1]], "names": names}
+    if _ENVIRONMENT_STATE in features:  # our reader then takes it once
+        features[_ENVIRONMENT_STATE]["info"] = {"copy_of": STATE}
     for name, images in cameras.items():
         features[name] = {"dtype": "video", "shape": images.shape[1:], "names": ["height", "width", "channels"]}
     return features
 
 
-def _info(data: Demonstrations, features: dict[str, Any], fps: int) -> dict[str, Any]:
+def _info(data: Demonstrations, features: dict[str, Any], fps: int, robot: str | None) -> dict[str, Any]:
     episodes = len(data.episode_ends)
     return {
         "codebase_version": "v3.0",
-        "robot_type": None,
+        "robot_type": robot,
         "total_episodes": episodes,
         "total_frames": len(data),
         "total_tasks": 1,
@@ -132,6 +148,11 @@ def _info(data: Demonstrations, features: dict[str, Any], fps: int) -> dict[str,
         "video_path": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
         "features": features,
     }
+
+
+def _statistics_of(rows: slice, columns: dict[str, np.ndarray], cameras: dict[str, np.ndarray]) -> dict[str, Any]:
+    statistics: dict[str, Any] = {name: _statistics(values[rows]) for name, values in columns.items()}
+    return statistics | {name: _image_statistics(images[rows]) for name, images in cameras.items()}
 
 
 def _statistics(values: np.ndarray) -> dict[str, list[float]]:

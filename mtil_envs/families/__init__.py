@@ -10,9 +10,22 @@ from mtil_envs.families import (
     reacher_goal,
     rewired,
     sensors,
+    so101,
     tabletop,
     walker,
 )
 
-_MODULES = (frozen_lake, pendulum, cartpole, cheetah, walker, cheetah_goal, reacher_goal, rewired, sensors, tabletop)
+_MODULES = (
+    frozen_lake,
+    pendulum,
+    cartpole,
+    cheetah,
+    walker,
+    cheetah_goal,
+    reacher_goal,
+    rewired,
+    sensors,
+    tabletop,
+    so101,
+)
 DEFINITIONS = tuple(definition for module in _MODULES for definition in module.DEFINITIONS)

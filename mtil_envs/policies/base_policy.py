@@ -132,7 +132,7 @@ class BasePolicy(ABC):
         transforms = tuple(limits.changed(changes) if each is limits else each for each in self.transforms)
         return replace(self, transforms=transforms)
 
-    def behind(self, encoder: ImageEncoder, features: Mapping[str, Feature]) -> Self:
+    def behind(self, encoder: ImageEncoder | None, features: Mapping[str, Feature]) -> Self:
         """A copy that takes these features, of a policy for their states side by side and then their keypoints."""
         cameras = {name: feature.shape for name, feature in features.items() if feature.kind == "image"}
         numbers = [
@@ -153,8 +153,10 @@ class BasePolicy(ABC):
             return self.predict(observations, *recurrent)
         rows = self._as_array(observations)
         seen: Any = images_in(observations, self.cameras, rows.shape[:-1])
-        if self.image_encoder:
+        if self.image_encoder and self._looks_now():
             seen = self.image_encoder(list(seen.values()))
+        elif self.image_encoder:
+            seen = np.zeros((math.prod(rows.shape[:-1]), self.image_encoder.size), np.float32)
         return self.step(rows[None], seen)[0] if rows.ndim == 1 else self.step(rows, seen)
 
     def predict(
@@ -188,6 +190,10 @@ class BasePolicy(ABC):
                 self._memories[transform] = np.full((len(rows), transform.memory_size), np.nan)
             act = partial(transform.around, act, self._memories[transform])
         return act(rows)
+
+    def _looks_now(self) -> bool:
+        """Whether the next observation can change any action. If not, its images need no encoding."""
+        return True
 
     def _act_on(self, seen: Any, rows: np.ndarray) -> np.ndarray:
         return self.act(np.hstack([rows, seen]))

@@ -144,6 +144,9 @@ class PlanningPolicy(BasePolicy):
             return actions.argmax(axis=-1) + self.action_space.start
         return np.clip(actions, self.action_space.low, self.action_space.high).astype(self.action_space.dtype)
 
+    def _looks_now(self) -> bool:
+        return self.scaling.history > 1 or self._episodes.step % self.play == 0
+
     def predict(
         self, observation: Observations, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, Any]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtil_envs.spec.observations import flatten
+
 
 def short_name(camera: str) -> str:
     """That of "observation.images.front" is "front"."""
@@ -83,14 +85,3 @@ def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
     if len(sizes) > 1:
         raise ValueError(f"the observation's entries are batches of different sizes: {sorted(sizes)}")
     return np.hstack(batches)
-
-
-def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"agent": {"qpos": x}}` becomes `{"agent/qpos": x}`."""
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}/")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat

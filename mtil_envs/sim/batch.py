@@ -21,6 +21,7 @@ class EnvBatch:
         horizon: int | None = None,
     ) -> None:
         self._definition, self._overrides = definition, overrides
+        self.family = definition.family
         self._horizon = horizon or definition.family.horizon
         self.variants = list(variants)
         self.params = [definition.family.params(variant, overrides) for variant in variants]

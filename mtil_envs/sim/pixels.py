@@ -2,6 +2,8 @@
 
 import copy
 import math
+from functools import partial
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -10,6 +12,7 @@ from gymnasium import spaces
 from mtil_envs.sim.batch import EnvBatch
 from mtil_envs.sim.view import View, arrange, plain_model
 from mtil_envs.spec.family import Family
+from mtil_envs.spec.observations import map_arrays
 from mtil_envs.spec.simulator import Params, Pose
 
 DEFAULT_SIDE = 64
@@ -18,7 +21,27 @@ _TO_LIGHT = np.array([-0.36, -0.48, 0.8])  # where a model has no directional li
 _SHADES = 32  # from facing away from the light to facing it
 TONES = 2 * _SHADES  # of a geom's colour: each shade on a light and on a dark tile
 _DARKEST = 0.15  # share of a colour that is left on a face that looks away from the light
-_TILE, _DARK_TILE = 0.5, 0.7  # of a floor: its side in metres, and the brightness of every other one
+
+
+class Tiles(NamedTuple):
+    """The pattern on a floor. It repeats in both directions."""
+
+    is_dark: np.ndarray  # by row and column. Their number is a power of 2
+    side: float  # of a tile, in metres
+    darkness: float  # the brightness of a dark one
+
+    @classmethod
+    def of(cls, model: mujoco.MjModel) -> "Tiles":
+        """A chequerboard, unless the model has a texture. That must be square, and have two shades of grey."""
+        if not model.ntex:
+            return cls(np.array([[False, True], [True, False]]), 0.5, 0.7)
+        texels = model.tex_data.reshape(model.tex_height[0], model.tex_width[0], -1)[::-1, :, 0]
+        return cls(texels < 255, 2 / model.mat_texrepeat[0, 0] / len(texels), texels.min() / 255)
+
+    def are_dark_at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        count = len(self.is_dark)
+        column, row = (np.floor(each / self.side).astype(np.int32) & (count - 1) for each in (x, y))
+        return self.is_dark.ravel().take(row * count + column)
 
 
 class RayCaster:
@@ -39,7 +62,8 @@ class RayCaster:
         self._normals = np.empty((width * height, 3))
 
         # A row for each geom and tone. The sky's come last, where the geom -1 finds them.
-        brightness = np.outer([1, _DARK_TILE], np.linspace(_DARKEST, 1, _SHADES)).reshape(1, TONES, 1)
+        self._tiles = Tiles.of(model)
+        brightness = np.outer([1, self._tiles.darkness], np.linspace(_DARKEST, 1, _SHADES)).reshape(1, TONES, 1)
         colours = model.geom_rgba[:, None, :3] * brightness
         sky = np.broadcast_to(_SKY, colours[:1].shape)
         self._palette = np.rint(255 * np.concatenate([colours, sky])).astype(np.uint8).reshape(-1, 3)
@@ -100,8 +124,8 @@ class RayCaster:
         facing_light = x * self._to_light[0] + y * self._to_light[1] + z * self._to_light[2]
         shades = ((facing_light + 1) * ((_SHADES - 1) / 2) + 0.5).astype(np.int32)
         origin, rays = self._data.cam_xpos[self._camera], self._rays.take(hits, axis=0)
-        column, row = (np.floor((origin[axis] + distances * rays[:, axis]) / _TILE) for axis in (0, 1))
-        on_dark_tile = (column + row).astype(np.int32) & self._is_floor[geoms]
+        places = (origin[axis] + distances * rays[:, axis] for axis in (0, 1))
+        on_dark_tile = self._tiles.are_dark_at(*places) & self._is_floor[geoms]
         painted = self._background.copy()
         painted[hits] = geoms * TONES + on_dark_tile * _SHADES + shades
         return painted
@@ -112,38 +136,60 @@ def _driven_joints(model: mujoco.MjModel) -> np.ndarray:
     return model.jnt_qposadr[model.actuator_trnid[:, 0]]
 
 
-def image_shape(view: View) -> tuple[int, int, int]:
-    return view.height or DEFAULT_SIDE, view.width or DEFAULT_SIDE, 3
+def image_shape(family: Family, view: View) -> tuple[int, int, int]:
+    side = family.robot.image_side if family.robot else DEFAULT_SIDE
+    return view.height or side, view.width or side, 3
+
+
+def image_bytes(family: Family, view: View) -> int:
+    """Of one observation."""
+    return math.prod(image_shape(family, view)) * (len(family.robot.cameras) if family.robot else 1)
 
 
 def pixel_space(family: Family, view: View) -> spaces.Dict:
-    return pixel_space_of(_driven_joints(plain_model(family)).shape, image_shape(view))
+    cameras = family.robot.cameras if family.robot else ()
+    return pixel_space_of(_driven_joints(plain_model(family)).shape, image_shape(family, view), cameras)
 
 
-def pixel_space_of(joint_shape: tuple[int, ...], image_shape: tuple[int, ...]) -> spaces.Dict:
+def pixel_space_of(
+    joint_shape: tuple[int, ...], image_shape: tuple[int, ...], cameras: tuple[str, ...] = ()
+) -> spaces.Dict:
+    def images() -> spaces.Box:
+        return spaces.Box(0, 255, image_shape, np.uint8)
+
     agent_pos = spaces.Box(-mujoco.mjMAXVAL, mujoco.mjMAXVAL, joint_shape, np.float32)
-    return spaces.Dict({"agent_pos": agent_pos, "pixels": spaces.Box(0, 255, image_shape, np.uint8)})
+    pixels = spaces.Dict({name: images() for name in cameras}) if cameras else images()
+    return spaces.Dict({"agent_pos": agent_pos, "pixels": pixels})
 
 
 class PixelObserver:
-    """What a robot has in place of the state: an image, and the positions of the joints that it drives."""
+    """What there is in place of the state: the driven joints' positions, and an image or a robot's images by name."""
 
     def __init__(self, family: Family, view: View) -> None:
         self._family, self._view = family, view
         self._params: Params | None = None
+        self._drawn = b""
 
-    def __call__(self, params: Params, pose: Pose) -> dict[str, np.ndarray]:
+    def __call__(self, params: Params, pose: Pose) -> dict[str, Any]:
         if params != self._params:
-            assert self._family.make_model
-            model, view = self._family.make_model(params, False), self._view
-            height, width, _ = image_shape(view)
-            self._caster = RayCaster(model, width, height, view.camera_index(model))
-            self._joints = _driven_joints(model)
-            self._params, self._drawn = params, b""
+            self._set_up(params)
         # A slot whose episode has ended stands still while the others go on.
         if (key := b"".join(part.tobytes() for part in pose if part is not None)) != self._drawn:
-            self._image, self._drawn = self._caster.draw(pose), key
-        return {"agent_pos": pose.qpos[self._joints].astype(np.float32), "pixels": self._image.copy()}
+            self._images, self._drawn = map_arrays(lambda caster: caster.draw(pose), self._casters), key
+        joints, robot = pose.qpos[self._joints], self._family.robot
+        agent_pos = robot.read_joints(params, joints) if robot else joints
+        return {"agent_pos": agent_pos.astype(np.float32), "pixels": map_arrays(np.copy, self._images)}
+
+    def _set_up(self, params: Params) -> None:
+        family = self._family
+        assert family.make_model
+        model = family.make_model(params, False)
+        height, width, _ = image_shape(family, self._view)
+        robot = family.robot
+        cameras = {name: model.camera(name).id for name in robot.cameras} if robot else self._view.camera_index(model)
+        self._casters = map_arrays(partial(RayCaster, model, width, height), cameras)
+        self._joints = _driven_joints(model)
+        self._params, self._drawn = params, b""
 
 
 class BatchObserver:
@@ -153,10 +199,10 @@ class BatchObserver:
         self._batch = batch
         self._observers = [PixelObserver(family, view) for _ in batch.variants]
 
-    def __call__(self) -> dict[str, np.ndarray]:
+    def __call__(self) -> Any:
         batch = self._batch
         rows = [self._observers[slot](params, batch.simulator.pose(slot)) for slot, params in enumerate(batch.params)]
-        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+        return map_arrays(lambda *arrays: np.stack(arrays), *rows)
 
 
 def wants_pixels(obs_type: str) -> bool:

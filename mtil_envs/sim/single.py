@@ -13,7 +13,7 @@ from mtil_envs.sim.gym_spec import PlainSpec
 from mtil_envs.sim.pixels import PixelObserver, pixel_space
 from mtil_envs.sim.view import View
 from mtil_envs.spec.actions import check_actions
-from mtil_envs.spec.family import SUCCESS_KEYS, Family
+from mtil_envs.spec.family import INSTRUCTION_KEY, SUCCESS_KEYS, Family
 from mtil_envs.spec.simulator import NumpySimulator, Params, Pose
 
 Outcome = tuple[np.ndarray, float, bool, bool]  # observation, reward, terminated, truncated
@@ -108,7 +108,10 @@ class FamilyEnv(PlainSpec, gym.Env[Any, Any], ABC):
         return self._pixels(self._params, self.pose()) if self._pixels else observation
 
     def _info(self, reward: float) -> dict[str, Any]:
-        return dict.fromkeys(SUCCESS_KEYS, reward > 0) if self._family.ends_on_success else {}
+        info: dict[str, Any] = dict.fromkeys(SUCCESS_KEYS, reward > 0) if self._family.ends_on_success else {}
+        if self._family.instruction:
+            info[INSTRUCTION_KEY] = self._family.instruction(self._params)
+        return info
 
     def _inner_seed(self, seed: int | None) -> int | None:
         """The seed for an inner environment with its own generator. Setting our `np_random` must reseed that too."""

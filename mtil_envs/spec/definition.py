@@ -82,6 +82,13 @@ class Definition:
         variants = SOURCE_VARIANTS if isinstance(self.experts, Training) else MANY_SOURCE_VARIANTS
         return tuple(filter(self.family.has_variant, variants))
 
+    def description(self, variant: int | None) -> str:
+        """The variant's instruction or, if the family has none, its name."""
+        params = self.family.params(variant)
+        if self.family.instruction:
+            return self.family.instruction(params)
+        return f"{self.id}, variant {'nominal' if variant is None else variant}"
+
     def trained(self, variant: int | None = None) -> tuple["Definition", int | None]:
         """The id and variant whose expert, trained or scripted, this variant's expert is derived from or is."""
         if not self.derivation:

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
 from mtil_envs.spec.simulator import Params, Simulator
 
 # In `info`. LeRobot and Stable-Baselines3 read the first, and Meta-World's users the second.
 SUCCESS_KEYS = ("is_success", "success")
+INSTRUCTION_KEY = "instruction"
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,28 @@ def check_count(name: str, value: object, minimum: int = 0) -> int:
 
 
 @dataclass(frozen=True)
+class Robot:
+    """What a family adds that models a real robot, whose actions are positions of its joints.
+
+    Attributes:
+        name: LeRobot's for it.
+        joints: LeRobot's names for their positions, in the order of an action.
+        cameras: Those of the model that it sees with.
+        image_side: Their usual width and height.
+        read_joints: From a variant's parameters and MuJoCo's positions of the joints to the robot's own units.
+        with_other_moves: From observations, the actions at them, the parameters and a function that alters moves of the
+            hand, to the actions that make the altered moves. A move is an action of the tabletop.
+    """
+
+    name: str
+    joints: tuple[str, ...]
+    cameras: tuple[str, ...]
+    image_side: int
+    read_joints: Callable[[Params, np.ndarray], np.ndarray]
+    with_other_moves: Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True)
 class Family:
     """Environments that share their spaces and differ in their parameters."""
 
@@ -71,7 +95,7 @@ class Family:
     make_env: Callable[["Family", Params, str | None], gym.Env[Any, Any]]
     make_simulator: Callable[[Sequence[Params]], Simulator]
     render_modes: tuple[str, ...] = ("rgb_array",)
-    # MuJoCo's model for pictures. With True it is for `render`. With False it has no textures, and shows no goal.
+    # MuJoCo's model for pictures. With True it is for `render`. With False it is for rays, and shows no goal.
     make_model: Callable[[Params, bool], Any] | None = None
     draw: Callable[[Sequence[Parameter], Callable[[], float]], Params] = draw_independently
     undrawn: Callable[[int], Params] | None = None  # those of a variant's parameters that `draw` leaves out
@@ -81,6 +105,8 @@ class Family:
     ends_on_success: bool = False  # the reward is 1 on the step that succeeds, which ends the episode, and else 0
     action_noise: float = 0.0  # that of its usual demonstrator
     max_slots: int | None = None  # for scores and demonstrations, where a slot is costly to build
+    instruction: Callable[[Params], str] | None = None  # the sentence that says a variant
+    robot: Robot | None = None
 
     def has_variant(self, variant: int) -> bool:
         return self.variant_count is None or variant < self.variant_count

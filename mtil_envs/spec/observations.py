@@ -1,6 +1,10 @@
-"""A batch of observations is an array with a row for each, or a dictionary of such arrays: its named *features*."""
+"""A batch of observations is an array with a row for each, or a dictionary of such arrays: its named *features*.
+
+A dictionary may hold further ones. A feature in one of those has a name like "pixels/front".
+"""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,18 +23,42 @@ class Feature(NamedTuple):
 def map_arrays(function: Callable[..., Any], *batches: Any) -> Any:
     """Call the function on the batches if they are arrays, and otherwise on each of their entries."""
     if isinstance(batches[0], Mapping):
-        return {name: function(*(batch[name] for batch in batches)) for name in batches[0]}
+        return {name: map_arrays(function, *(batch[name] for batch in batches)) for name in batches[0]}
     return function(*batches)
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"agent": {"qpos": x}}` becomes `{"agent/qpos": x}`."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}/")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def unflatten(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `flatten`."""
+    nested: dict[str, Any] = {}
+    for path, value in flat.items():
+        *outer, name = path.split("/")
+        reduce(lambda within, key: within.setdefault(key, {}), outer, nested)[name] = value
+    return nested
+
+
+def _by_name(batch: Any) -> dict[str, Any]:
+    return dict(sorted(flatten(batch).items())) if isinstance(batch, Mapping) else {UNNAMED: batch}
 
 
 def arrays_of(batch: Any) -> list[np.ndarray]:
     """In the order of their names, if they have any."""
-    return [batch[name] for name in sorted(batch)] if isinstance(batch, Mapping) else [batch]
+    return list(_by_name(batch).values())
 
 
 def features_of(batch: Any) -> dict[str, Feature]:
     """In the order of their names."""
-    arrays = dict(sorted(batch.items())) if isinstance(batch, Mapping) else {UNNAMED: batch}
+    arrays = _by_name(batch)
     return {name: Feature("image" if _are_images(rows) else "state", rows.shape[1:]) for name, rows in arrays.items()}
 
 
@@ -40,7 +68,7 @@ def _are_images(rows: np.ndarray) -> bool:
 
 def images_of(batch: Any) -> dict[str, Any]:
     """Those of each camera, in the order of their names."""
-    return {name: batch[name] for name, feature in features_of(batch).items() if feature.kind == "image"}
+    return {name: rows for name, rows in _by_name(batch).items() if _are_images(rows)}
 
 
 def states_of(batch: Any) -> np.ndarray:

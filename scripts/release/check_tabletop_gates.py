@@ -32,7 +32,7 @@ def measure(definition: Definition, variant: int, episodes: int) -> dict[str, fl
     batch = EnvBatch(definition, [variant] * len(seeds))
     row = {}
     for name, demonstrator in DEMONSTRATORS.items():
-        steps = list(play(batch, demonstrator.acting(expert, seeds), seeds, demonstrator.disturbing(seeds)))
+        steps = list(play(batch, demonstrator.acting(expert, seeds, batch), seeds, demonstrator.disturbing(seeds)))
         row[name] = np.sum([step.rewards for step in steps]) / len(seeds)
         if name == "expert":
             row["expert's steps"] = np.sum([step.running for step in steps]) / len(seeds)

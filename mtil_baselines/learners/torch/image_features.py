@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from mtil_baselines.learners.disk_cache import Named, cached
-from mtil_baselines.learners.torch import Tensor, torch
+from mtil_baselines.learners.torch import Tensor, Weights, torch
 from mtil_baselines.learners.torch.fit import CPU, tensor
 from mtil_baselines.learners.torch.resnet import resnet_features
 from mtil_baselines.progress import stage
@@ -109,14 +109,23 @@ class FeatureTable:
 
     Attributes:
         rows: Those of the frames that it holds.
-        whitening: A layer, whose last row is its bias, from the backbone's features to those here.
+        whitening: A layer, whose last row is its bias, from the backbone's features to those here. The default is
+            the one that suits these frames.
     """
 
-    def __init__(self, frames: Frames, extractor: Extractor, copies: int, directions: int, most_bytes: int) -> None:
+    def __init__(
+        self,
+        frames: Frames,
+        extractor: Extractor,
+        copies: int,
+        directions: int,
+        most_bytes: int,
+        whitening: Tensor | None = None,
+    ) -> None:
         clips = frames.by_clip()
         some = [clip for clip, _ in clips[:: 1 + len(clips) // _WHITENED_CLIPS]]
         sample = torch.cat([_evenly_spaced(extractor.features(clip, copies - 1)) for clip in some])
-        self.whitening = _whitening(sample.flatten(0, 2), directions)
+        self.whitening = _whitening(sample.flatten(0, 2), directions) if whitening is None else whitening
         shape = *sample.shape[1:3], self.whitening.shape[1]
         stride = 1 + 2 * copies * distinct_frames(frames) * int(np.prod(shape)) // most_bytes
 
@@ -138,6 +147,13 @@ class FeatureTable:
         copies = self._table.shape[1]
         places = torch.as_tensor(self._slots[rows] * copies + rng.integers(copies, size=len(rows)))
         return self._table.flatten(0, 1).index_select(0, places.to(self._table.device)).float()
+
+
+def on_raw_features(encoder: Weights, whitenings: np.ndarray) -> Weights:
+    """Keypoints that were learnt on each camera's whitened features, so that they take the backbone's own."""
+    filters = whitenings @ encoder["filters"][:, :-1]
+    filters[:, -1] += encoder["filters"][:, -1]
+    return encoder | {"filters": filters}
 
 
 def distinct_frames(frames: Frames) -> int:

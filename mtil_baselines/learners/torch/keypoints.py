@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from gymnasium import spaces
 
-from mtil_baselines.learners.torch import Tensor, Tensors, Weights
+from mtil_baselines.learners.torch import Tensor, Weights
 from mtil_baselines.learners.torch.fit import initial_layer, tensors
 from mtil_baselines.learners.torch.image_features import Extractor, distinct_frames
 from mtil_baselines.learners.torch.sequence import through
@@ -38,10 +38,13 @@ def initial_encoder(rng: np.random.Generator, cameras: int, features: int | None
     }
 
 
-def keypoints(encoder: Tensors, camera: int, features: Tensor) -> Tensor:
-    """From a backbone's features, a row for each image, with the row and the column of each keypoint."""
-    hidden = through([encoder["filters"][camera]], features.flatten(1, 2)).relu_()
-    weights = (SHARPNESS * encoder["maps"][camera].T @ hidden.mT).softmax(-1)
+def keypoints(filters: Tensor, maps: Tensor, features: Tensor) -> Tensor:
+    """From a backbone's features, a row for each image, with the row and the column of each keypoint.
+
+    The weights are one camera's. There may be `maps` for each image.
+    """
+    hidden = through([filters], features.flatten(1, 2)).relu_()
+    weights = (SHARPNESS * maps.mT @ hidden.mT).softmax(-1)
     return (weights @ weights.new_tensor(grid_positions(*features.shape[1:3]))).flatten(1)
 
 
@@ -66,7 +69,8 @@ def points_of(encoder: ImageEncoder, cameras: Sequence[Frames], device: str, cop
         steps = frames.steps[rows]
         turns = _earlier_equals(steps) % copies
         for copy in np.unique(turns).tolist():
-            found = keypoints(weights, camera, extractor.features(clip, copy)).cpu().numpy()
+            features = extractor.features(clip, copy)
+            found = keypoints(weights["filters"][camera], weights["maps"][camera], features).cpu().numpy()
             points[rows[turns == copy], camera] = found[steps[turns == copy]]
     return points.reshape(len(points), -1)
 

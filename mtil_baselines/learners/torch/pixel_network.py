@@ -115,7 +115,8 @@ class PixelNetwork:
             places = np.searchsorted(seen, rows).clip(max=len(seen) - 1)
             batch = steps[places[:, None]]
             found = [
-                keypoints(encoder, number, camera.draw(seen[places], rng)) for number, camera in enumerate(cameras)
+                keypoints(encoder["filters"][number], encoder["maps"][number], camera.draw(seen[places], rng))
+                for number, camera in enumerate(cameras)
             ]
             points = torch.cat(found, -1)[:, None]
             inputs = torch.cat([batch.inputs[..., : -points.shape[-1]], points], -1)

@@ -84,7 +84,9 @@ def _camera(camera: Entry, meta: Meta, rows: _Rows) -> ClipOf:
 
 
 def _task_of_files(files: list[Path], meta: Meta, naming: Naming) -> Task:
-    entries = parquet.entries_of(files[0], meta.info.get("features", {}))
+    features = meta.info.get("features", {})
+    copies = [name for name, feature in features.items() if "copy_of" in (feature.get("info") or {})]
+    entries = [entry for entry in parquet.entries_of(files[0], features) if entry.name not in copies]
     choice = choose(entries, naming, is_table=not any(entry.shape for entry in entries))
     mark_entries = _mark_entries(entries, choice)
     arrays = parquet.read_columns(files, choice.entries + mark_entries)

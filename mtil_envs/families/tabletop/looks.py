@@ -23,10 +23,14 @@ _RIGHT, _UP = np.array([1.0, 0, 0]), np.array([0, 0, 1.0])
 
 def picture_model(params: Params, textured: bool) -> mujoco.MjModel:
     """Nothing has a texture."""
-    model = copy.copy(load_model(visual=True))
-    move = _product(_rotation(_UP, params["camera_turn"]), _rotation(_RIGHT, params["camera_tilt"]))
-    for camera in range(model.ncam):
-        model.cam_pos[camera] = _PIVOT + _rotated(model.cam_pos[camera] - _PIVOT, move)
+    return with_looks(copy.copy(load_model(visual=True)), params, _PIVOT, _RIGHT)
+
+
+def with_looks(model: mujoco.MjModel, params: Params, pivot: np.ndarray, right: np.ndarray) -> mujoco.MjModel:
+    """Change the model in place. Its fixed cameras turn around the pivot, and tilt around their `right`."""
+    move = _product(_rotation(_UP, params["camera_turn"]), _rotation(right, params["camera_tilt"]))
+    for camera in np.flatnonzero(model.cam_bodyid == 0):
+        model.cam_pos[camera] = pivot + _rotated(model.cam_pos[camera] - pivot, move)
         model.cam_quat[camera] = _product(move, model.cam_quat[camera])
     model.light_dir[0] = _rotated(model.light_dir[0], _rotation(_UP, params["light_turn"]))
     model.geom_rgba[:, :3] *= [params[f"{channel}_gain"] for channel in _CHANNELS]

@@ -52,12 +52,12 @@ def let_go(scene: Scene) -> np.ndarray:
     return actions
 
 
-def shove(scene: Scene, contact: np.ndarray, direction: np.ndarray, grip: float) -> np.ndarray:
+def shove(hand: np.ndarray, contact: np.ndarray, direction: np.ndarray, grip: float) -> np.ndarray:
     """Come down behind a point, and push it along a horizontal unit vector while keeping in line with it."""
-    to_contact = contact - scene.hand
+    to_contact = contact - hand
     ahead = to_contact[:, 0] * direction[..., 0] + to_contact[:, 1] * direction[..., 1]
     off_line = to_contact - ahead[:, None] * direction
     in_line = (np.abs(off_line) < 0.025).all(axis=1) & (ahead > 0) & (ahead < 0.09)
     # A hand that follows every swerve of a block makes it swerve further.
     push = move_by(off_line * (0.4, 0.4, 1) + 0.025 * direction, grip)
-    return choose(in_line, push, approach(scene.hand, contact - 0.065 * direction, grip))
+    return choose(in_line, push, approach(hand, contact - 0.065 * direction, grip))

@@ -13,8 +13,9 @@ from mtil_envs.families.tabletop.scene import BLOCKS, FIXTURES, Motion, Scene, h
 from mtil_envs.families.tabletop.skills import Skill
 from mtil_envs.families.tabletop.variants import batched_skill, skills_of, stages
 from mtil_envs.sim.camera import Mark
-from mtil_envs.sim.control import check_stable, reseed
+from mtil_envs.sim.control import check_stable
 from mtil_envs.sim.single import OneSlotEnv
+from mtil_envs.sim.success import SuccessSimulator
 from mtil_envs.spec.simulator import Params, Pose, Simulator
 
 SUBSTEPS = 5
@@ -49,19 +50,16 @@ def draw_start(skills: Sequence[Skill], rng: np.random.RandomState) -> Scene:
     raise ValueError(f"no start state leaves room for {' and then '.join(skill.name for skill in skills)}")
 
 
-class TabletopSimulator(Simulator):
+class TabletopSimulator(SuccessSimulator):
     """A slot has one skill or two. It succeeds once all are done, in their order, and nothing else has been moved."""
 
     def __init__(self, params: Sequence[Params]) -> None:
+        super().__init__(params)
         size = len(params)
         self.batch = Batch(load_model(), size, nthread=1)
-        self._rngs = [np.random.RandomState() for _ in params]
         self._starts = np.zeros((size, measures.OBSERVATION_SIZE))
         self._last_held_at = np.zeros((size, len(BLOCKS), 3))
         self._first_came_first = np.zeros(size, bool)
-        self._succeeded = np.zeros(size, bool)
-        self._plays_past_successes = False
-        self._out_of_time = np.zeros(size, bool)
         self._observations = np.zeros_like(self._starts)
         self._bind()
         self._assign(params)
@@ -107,13 +105,10 @@ class TabletopSimulator(Simulator):
         self.batch.state[:] = stored["batch"]
         self._bind()
 
-    def seed(self, slot: int, seed: int | None) -> None:
-        reseed(self._rngs[slot], seed)
-
-    def reset(self, slots: np.ndarray) -> None:
+    def start(self, slots: np.ndarray) -> None:
         self.batch.reset(slots)
         for slot in slots:
-            self._starts[slot] = draw_start(self.skills[slot], self._rngs[slot]).observations[0]
+            self._starts[slot] = draw_start(self.skills[slot], self.rngs[slot]).observations[0]
         start = Scene(self._starts[slots])
         self._hand[slots] = start.hand
         self._fingers[slots] = start.gap[:, None] / 2
@@ -121,30 +116,18 @@ class TabletopSimulator(Simulator):
         self._fixture_x[slots] = start.fixture_x
         self._fixtures[slots] = start.fixture_states * measures.FIXTURE_TRAVEL
         self._last_held_at[slots] = np.nan
-        self._first_came_first[slots] = self._succeeded[slots] = self._out_of_time[slots] = False
+        self._first_came_first[slots] = False
         self._observations = self._measure()
 
-    def step(self, actions: np.ndarray) -> np.ndarray:
-        running = ~(self._succeeded | self._out_of_time)
-        actions = actions.astype(float)
+    def advance(self, actions: np.ndarray, slots: np.ndarray) -> np.ndarray:
         low, high = measures.HAND_RANGE
         self._controls[:, :3] = np.minimum(np.maximum(self._hand + measures.STRIDE * actions[:, :3], low), high)
         self._controls[:, 3:] = (1 - actions[:, 3:]) * measures.WIDEST_GAP / 4
-        [slots] = (~self._out_of_time if self._plays_past_successes else running).nonzero()
         if len(slots):
             self.batch.step(slots, nstep=SUBSTEPS)
         check_stable(self.batch, self._params)
         self._observations = self._measure()
-        successes = running & self._test_success(Scene(self._observations))
-        self._succeeded |= successes
-        return successes.astype(float)
-
-    def endings(self, out_of_time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        self._out_of_time |= out_of_time
-        return self._succeeded.copy(), out_of_time
-
-    def play_past_successes(self) -> None:
-        self._plays_past_successes = True
+        return self._test_success(Scene(self._observations))
 
     def observe(self) -> np.ndarray:
         return self._observations.astype(np.float32)

@@ -244,7 +244,7 @@ class PushToEdge(Skill):
         block = scene.block(self.block)
         to_goal = (self.goal(scene) - block) * (1, 1, 0)
         low_on_block = point(block[:, 0], block[:, 1], 0.01)  # the hand presses against its lowest height
-        push = shove(scene, low_on_block, to_goal / np.maximum(norm(to_goal), NEAR)[:, None], NARROW)
+        push = shove(scene.hand, low_on_block, to_goal / np.maximum(norm(to_goal), NEAR)[:, None], NARROW)
         return choose(self.on_strip(scene), withdraw, push)
 
 
@@ -323,7 +323,7 @@ class FlipLever(FixtureSkill):
         return self.side * self.state(scene) > 0.8
 
     def act(self, scene: Scene) -> np.ndarray:
-        return shove(scene, self.knob(scene, self.state(scene)), point(self.side, 0, 0), CLOSED)
+        return shove(scene.hand, self.knob(scene, self.state(scene)), point(self.side, 0, 0), CLOSED)
 
 
 class TopplePost(FixtureSkill):
@@ -338,7 +338,9 @@ class TopplePost(FixtureSkill):
         return self.state(scene) > 0.8
 
     def act(self, scene: Scene) -> np.ndarray:
-        return shove(scene, self.goal(scene) + point(0, 0.06 * self.state(scene) - 0.02, 0), point(0, 1, 0), CLOSED)
+        return shove(
+            scene.hand, self.goal(scene) + point(0, 0.06 * self.state(scene) - 0.02, 0), point(0, 1, 0), CLOSED
+        )
 
 
 # A skill's number is its place here, so a new one goes at the end.
