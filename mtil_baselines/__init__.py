@@ -10,13 +10,16 @@ from mtil_baselines.expert_training.adapter import make_sb3_vec
 from mtil_baselines.expert_training.cross_play import transfer_returns
 from mtil_baselines.learners.learner import PAPER_LEARNER, TUNED_LEARNER, Learner
 from mtil_baselines.learners.torch.resnet import ResNet
+from mtil_baselines.learners.torch.text import MiniLM
 from mtil_baselines.methods.adapters import Adapters
 from mtil_baselines.methods.anil import ANIL
 from mtil_baselines.methods.bc import BCMethod
+from mtil_baselines.methods.blind import Blind
 from mtil_baselines.methods.catalog import baseline
 from mtil_baselines.methods.chunked import Chunked
 from mtil_baselines.methods.data_retrieval import DataRetrieval
 from mtil_baselines.methods.embedding import Embedding, EmbeddingFromNearest
+from mtil_baselines.methods.film import FiLM, FiLMFromScratch
 from mtil_baselines.methods.flow import Flow
 from mtil_baselines.methods.hierarchical import Hierarchical
 from mtil_baselines.methods.in_context import InContext
@@ -57,12 +60,15 @@ __all__ = [
     "TUNED_LEARNER",
     "Adapters",
     "BCMethod",
+    "Blind",
     "Cache",
     "Chunked",
     "DataRetrieval",
     "Embedding",
     "EmbeddingFromNearest",
     "Evaluation",
+    "FiLM",
+    "FiLMFromScratch",
     "Flow",
     "Hierarchical",
     "InContext",
@@ -71,6 +77,7 @@ __all__ = [
     "MTBCFinetune",
     "MTBCMethod",
     "Method",
+    "MiniLM",
     "Nearest",
     "OnKeypoints",
     "PartsFirst",

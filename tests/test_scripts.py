@@ -86,7 +86,10 @@ def test_every_script_has_a_case():
         "studies/drive_recordings",
     )
     # These need a simulator that the tests do not install, and the last one LeRobot too.
-    not_run = (f"studies/cameras/{name}" for name in ("outside_arm", "score_outside_arm", "score_act"))
+    not_run = (
+        f"studies/cameras/{name}"
+        for name in ("outside_arm", "score_outside_arm", "score_act", "transfer_to_outside_arm")
+    )
     assert scripts == {*CASES, *(f"scripts/{name}.py" for name in (*tested_below, *not_run))}
 
 

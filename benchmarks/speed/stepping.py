@@ -9,6 +9,7 @@ from dm_control import suite
 from shimmy import DmControlCompatibilityV0
 
 from mtil_envs import make_vec
+from mtil_envs.families.so101 import simulator as so101
 from mtil_envs.families.tabletop.simulator import SUBSTEPS, TabletopSimulator
 from mtil_envs.registry import lookup
 from mtil_envs.sim.batch import EnvBatch
@@ -69,11 +70,11 @@ def _envpool(name: str, shape: tuple[int, ...]) -> Workload:
     return _workload(envs.step, shape)
 
 
-def _bare_tabletop(shape: tuple[int, ...]) -> Workload:
+def _bare_replay(name: str, substeps: int, shape: tuple[int, ...]) -> Workload:
     """The physics alone, on the same states: it replays the servos' goals of episodes under random actions."""
-    envs = EnvBatch(lookup("Tabletop"), [None] * _SLOTS)
+    envs = EnvBatch(lookup(name), [None] * _SLOTS)
     envs.reset(range(_SLOTS))
-    assert isinstance(envs.simulator, TabletopSimulator)
+    assert isinstance(envs.simulator, TabletopSimulator | so101.SO101Simulator)
     batch = envs.simulator.batch
     start, controls, recorded = batch.state.copy(), batch.bind("ctrl"), []
     for actions in np.random.default_rng(0).uniform(-1, 1, shape):
@@ -84,7 +85,7 @@ def _bare_tabletop(shape: tuple[int, ...]) -> Workload:
         batch.state[:] = start
         for goals in recorded:
             controls[:] = goals
-            batch.step(nstep=SUBSTEPS)
+            batch.step(nstep=substeps)
         return len(recorded) * _SLOTS
 
     return run
@@ -105,9 +106,18 @@ def _metaworld() -> Workload:
 def tabletop_comparisons() -> Iterator[Comparison]:
     """Whole episodes, with our resets."""
     what, shape = "tabletop steps", (lookup("Tabletop").family.horizon, _SLOTS, 4)
-    yield Comparison(what, "bare mujoco.batch", 0.85, _ours("Tabletop", shape), _bare_tabletop(shape))
+    yield Comparison(
+        what, "bare mujoco.batch", 0.85, _ours("Tabletop", shape), _bare_replay("Tabletop", SUBSTEPS, shape)
+    )
     if find_spec("metaworld"):
         yield Comparison(what, "Meta-World", 4, _ours("Tabletop", shape), _metaworld())
+
+
+def arm_comparisons() -> Iterator[Comparison]:
+    """Whole episodes, with our resets. The arm moves to its zero pose, and trembles there."""
+    shape = lookup("SO101").family.horizon, _SLOTS, 6
+    bare = _bare_replay("SO101", so101.SUBSTEPS, shape)
+    yield Comparison("SO-101 steps", "bare mujoco.batch", 0.85, _ours("SO101", shape), bare)
 
 
 def comparisons() -> Iterator[Comparison]:
@@ -121,3 +131,4 @@ def comparisons() -> Iterator[Comparison]:
         if find_spec("envpool"):
             yield Comparison(what, "EnvPool", 1, _ours(name, shape), _envpool(name, shape))
     yield from tabletop_comparisons()
+    yield from arm_comparisons()

@@ -6,30 +6,35 @@ from typing import Any
 
 import numpy as np
 
+from mtil_baselines.benchmark.method import Method
 from mtil_baselines.learners.torch.keypoints import with_states
-from mtil_baselines.methods.flow import Flow
 from mtil_baselines.methods.pixels import constant_policy
 from mtil_envs.data.demos import Demonstrations
+from mtil_envs.policies.function_policy import as_policy
 from mtil_envs.spec.definition import Act
 from mtil_envs.spec.observations import states_of
 
 
-@dataclass(frozen=True, repr=False)
-class Blind(Flow):
-    """`arm-blind`: `flow`, which is given the joints and not the images."""
+@dataclass(frozen=True)
+class Blind:
+    """A `method` for states, which is given the joints and not the images. `arm-blind` is `flow` in this way."""
+
+    method: Method
 
     obs_types = ("pixels",)
-    adapt_settings = Flow.adapt_settings
+    adapt_settings = ()
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Any:
-        """As `flow`'s."""
-        return super().pretrain([_without_images(source) for source in sources], seed)
+        """The method's prior."""
+        return self.method.pretrain([_without_images(source) for source in sources], seed)
 
-    def adapt(self, prior: Any, target: Demonstrations, seed: int) -> Act:  # type: ignore[override]
+    def adapt(self, prior: Any, target: Demonstrations, seed: int) -> Act:
         """A policy that ignores the images."""
         if not len(target):
             return constant_policy(target)
-        return _IgnoringImages(super().adapt(prior, _without_images(target), seed))
+        data = _without_images(target)
+        adapted = self.method.adapt(prior, data, seed)
+        return _IgnoringImages(as_policy(adapted, data.action_space, data.observations.shape[1]))
 
 
 @dataclass(frozen=True)

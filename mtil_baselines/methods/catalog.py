@@ -85,7 +85,7 @@ ARM_BASELINES: dict[str, Any] = {
     "arm-finetune": FiLM("source"),
     "arm-language": FiLM("instruction"),
     "arm-deaf": FiLM("nothing"),
-    "arm-blind": replace(Blind(pretrain_updates=2000), **_ON_AN_ARM),
+    "arm-blind": Blind(replace(Flow(pretrain_updates=2000), **_ON_AN_ARM)),
 }
 BASELINES = STATE_BASELINES | PIXEL_BASELINES | ARM_BASELINES
 PAPER_BASELINES = tuple(_ON_THE_NINE)  # those whose scores ship on the paper's ids
@@ -129,7 +129,7 @@ def make_baselines(
     """A preset's budgets are those of the paper's learner. `budgets` hold for both learners."""
     given = {key: value for key, value in budgets.items() if value is not None}
     usual = {"pretrain_updates": preset.pretrain_updates, "updates": preset.updates} | given
-    budgets_of = {name: usual if vars(baseline(name))["learner"] == PAPER_LEARNER else given for name in names}
+    budgets_of = {name: usual if vars(baseline(name)).get("learner") == PAPER_LEARNER else given for name in names}
     return {name: make_baseline(name, trainer, **each) for name, each in budgets_of.items()}
 
 

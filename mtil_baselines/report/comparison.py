@@ -219,7 +219,7 @@ class _OnSuite(Comparison):
 def _about_harm(board: Leaderboard) -> str:
     if board.harm_reference:
         return f"Harm is the most by which a method is below {board.harm_reference} on any task."
-    return "Harm is not shown: it needs the baseline {} in the table, or {} for pixels.".format(*HARM_REFERENCES)
+    return "Harm is not shown: it needs the baseline {} in the table, or {} or {} for pixels.".format(*HARM_REFERENCES)
 
 
 class _OnGrid(Comparison):

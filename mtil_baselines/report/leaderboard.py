@@ -16,7 +16,7 @@ from mtil_baselines.report.names import OURS
 from mtil_baselines.report.targets import VideoCommand, method_targets, scores_by_target
 from mtil_baselines.suites.suite import CEILING
 
-HARM_REFERENCES = ("bc-tuned", "pixel-bc")  # for states, and for pixels
+HARM_REFERENCES = ("bc-tuned", "pixel-bc", "arm-bc")  # for states, for the pixel suite, and for the arm
 
 
 @dataclass(frozen=True)

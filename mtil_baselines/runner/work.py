@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from mtil_baselines.benchmark.method import configuration
 from mtil_baselines.runner.lab.fingerprint import Fingerprint, fingerprint
 from mtil_baselines.runner.lab.isolation import Kept, keep, recorder
 from mtil_baselines.runner.lab.modules import lab_modules
@@ -29,7 +30,7 @@ from mtil_envs.experts.grading import ReferenceReturns
 from mtil_envs.sim.rollout import play_episodes, start_seeds
 from mtil_envs.sim.view import View
 from mtil_envs.spec.definition import Act, Definition
-from mtil_envs.spec.observations import arrays_of
+from mtil_envs.spec.observations import arrays_of, images_of
 from mtil_envs.spec.seeds import stream_seed
 
 
@@ -50,9 +51,13 @@ def _seconds_since(start: float) -> float:
     return round(processor_seconds() - start, 3)
 
 
-def visible(data: Demonstrations) -> Demonstrations:
-    """What a method may see, as a copy of its own: no rewards, and no seeds to replay."""
-    return copy.deepcopy(replace(data, rewards=None, episode_seeds=None))
+def visible(data: Demonstrations, copies_images: bool = True) -> Demonstrations:
+    """What a method may see, as a copy of its own: no rewards, and no seeds to replay.
+
+    Images are large, and our baselines never write to them.
+    """
+    shared = {} if copies_images else {id(images): images for images in images_of(data.observations).values()}
+    return copy.deepcopy(replace(data, rewards=None, episode_seeds=None), shared)
 
 
 def checksum(data: Sequence[Demonstrations], earlier: str = "") -> str:
@@ -99,7 +104,7 @@ def reference_returns(expert: Expert) -> ReferenceReturns | tuple[()]:
 def _pretrained(pretrain: Callable[..., Any], seed: int, sources: Sequence[Demonstrations]) -> tuple[Any, Provenance]:
     with seeded(seed):
         start = processor_seconds()
-        prior = pretrain([visible(source) for source in sources], seed)
+        prior = pretrain([visible(source, copies_images=not configuration(pretrain)) for source in sources], seed)
         return prior, Provenance(checksum(sources), _seconds_since(start))
 
 

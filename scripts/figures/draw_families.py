@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from mtil_envs import load_expert
+from mtil_envs.families.so101.skills import SKILLS
 from mtil_envs.families.tabletop.variants import SKILLS_IN_VARIANTS, skills_of
 from mtil_envs.registry import lookup
 
@@ -46,9 +47,10 @@ CHEETAH = [
 WALKER = [Clip("WalkerWalk", k, f"body {k}", 3) for k in (0, 1, 2)]
 REACHER = [Clip("ReacherGoal", k, "goal ({goal_x:.2f}, {goal_y:.2f})", 3) for k in (0, 1, 2)]
 TABLETOP = [*(tabletop_clip("Tabletop", k) for k in range(SKILLS_IN_VARIANTS)), tabletop_clip("TabletopPairs", 4)]
+ARM = [Clip("SO101", k, SKILLS[k % len(SKILLS)].name) for k in (0, 12, 2, 14, 5, 17, 7, 19, 9, 21)]
 OVERVIEW = [
+    Clip("SO101", 6, "do as it is told"),
     replace(CHEETAH[0], caption="run with another body"),
-    replace(CHEETAH[2], caption="hold a hidden speed"),
     replace(WALKER[0], caption="walk"),
     replace(REACHER[0], caption="reach a hidden point"),
     TABLETOP[-1],
@@ -62,6 +64,7 @@ PICTURES = {
     "walker": (WALKER, 3),
     "reacher": (REACHER, 3),
     "tabletop": (TABLETOP, 5),
+    "so101": (ARM, 5),
     "families": (OVERVIEW, 5),
 }
 
@@ -105,6 +108,7 @@ def draw(clips: list[Clip], columns: int, most_frames: int, path: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=50, help="of each episode, at most (default: 50)")
-    most_frames = parser.parse_args().frames
-    for name, (clips, columns) in PICTURES.items():
-        draw(clips, columns, most_frames, IMAGES / f"{name}.webp")
+    parser.add_argument("--pictures", nargs="+", choices=PICTURES, default=PICTURES, help="default: all")
+    arguments = parser.parse_args()
+    for name in arguments.pictures:
+        draw(*PICTURES[name], arguments.frames, IMAGES / f"{name}.webp")

@@ -1,4 +1,4 @@
-"""Hold suite 2 or the pixel suite to its gates on the validation targets, and try the tricks that a rival would.
+"""Hold a suite to its gates on the validation targets, and try the tricks that a rival would.
 
 A baseline is run only where its scores do not ship. The same command resumes.
 """
@@ -14,18 +14,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
-from scipy.spatial import KDTree
 
-from mtil_baselines import Method, Suite, SuiteTask, baseline, evaluate_suite
+from mtil_baselines import Cache, Method, Suite, SuiteTask, baseline, evaluate_suite
 from mtil_baselines.learners.scaling import mean_and_scale
-from mtil_baselines.learners.torch.keypoints import with_states
+from mtil_baselines.methods.blind import Blind
 from mtil_baselines.suites.catalog import SUITES
 from mtil_baselines.suites.suite import CEILING, CEILING_SIZES
 from mtil_envs import Demonstrations
+from mtil_envs.policies.image_encoder import colour_patches
 from mtil_envs.spec.definition import Act
 from mtil_envs.spec.observations import arrays_of
 
-ALONE = {"2": ["bc-tuned", "pooled-tuned"], "pixels": ["pixel-bc", "pixel-pooled"]}  # each uses one kind of data
+POOLED = "pooled"  # `arm-deaf`, without the target's episodes
+ALONE = {  # each uses one kind of data
+    "2": ["bc-tuned", "pooled-tuned"],
+    "pixels": ["pixel-bc", "pixel-pooled"],
+    "arm": ["arm-bc", POOLED],
+}
 BOTH = {  # a baseline that uses both kinds and suits the task; on `misled`, matching BC is the test
     "bodies": "mtbc-shrunk-tuned",
     "lake": "mtbc-tuned",
@@ -43,8 +48,10 @@ BOTH = {  # a baseline that uses both kinds and suits the task; on `misled`, mat
     **dict.fromkeys(("place", "looks", "mixed"), "pixel-parts-first"),
 }
 MOST_ALONE, MOST_ALONE_OVERALL, LEAST_LEAD, LEAST_CEILING = 0.65, 0.3, 0.1, 0.85
-MOST_WITHOUT_IMAGES = 0.2
-PIXEL_CEILING_FACTOR = 5  # on `pixel-bc`'s updates
+MOST_WITHOUT_IMAGES = {"pixels": 0.2, "arm": 0.15}
+MOST_DEAF, LEAST_LEAD_OVER_COLOURS, MOST_BEST = 0.2, 0.15, 0.85  # on the arm
+BEST_ON_THE_ARM = "arm-language"
+CEILING_FACTOR = {"pixels": 5, "arm": 8}  # on the updates of its BC
 
 
 class Trick:
@@ -63,8 +70,9 @@ class LookUp(Trick):
     def adapt(self, prior: None, target: Demonstrations, seed: int) -> Act:
         recorded = _as_rows(target.observations)
         scale = mean_and_scale(recorded)[1]
-        tree = KDTree(recorded / scale)
-        return lambda observations: target.actions[tree.query(_as_rows(observations) / scale)[1]]
+        rows = recorded / scale
+        half_squares = np.square(rows).sum(axis=1) / 2
+        return lambda observations: target.actions[(half_squares - _as_rows(observations) / scale @ rows.T).argmin(1)]
 
 
 def _as_rows(observations: Any) -> np.ndarray:
@@ -72,7 +80,7 @@ def _as_rows(observations: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Blind(Trick):
+class OpenLoop(Trick):
     """Plays a loop of actions, whatever it sees."""
 
     kind: str
@@ -89,52 +97,71 @@ class Blind(Trick):
             return np.array([[1, 1, -1, 1]] * 15 + (left + right) * 5, np.float32)
         if isinstance(target.action_space, spaces.Discrete):
             return np.array([target.action_space.n - 1])  # the lake's last action is to stay
+        if target.instruction:  # a robot's actions are positions
+            return target.actions[:1]
         return np.zeros_like(target.actions[:1])
 
 
 @dataclass(frozen=True)
-class WithoutImages:
-    """A method for states, which is given `agent_pos` alone."""
+class WithoutEpisodes:
+    """A method that is given none of the target's."""
 
     method: Method
 
     obs_types = ("pixels",)
+    adapt_settings = ()
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Any:
-        return self.method.pretrain([self._joints(source) for source in sources], seed)
+        return self.method.pretrain(sources, seed)
 
     def adapt(self, prior: Any, target: Demonstrations, seed: int) -> Act:
-        policy = self.method.adapt(prior, self._joints(target), seed)
-        return lambda observations: policy(observations["agent_pos"])
+        return self.method.adapt(prior, target.select(np.arange(0)), seed)
 
-    def _joints(self, data: Demonstrations) -> Demonstrations:
-        return with_states(data, data.observations["agent_pos"], data.final_observations["agent_pos"])
+
+def controls(suite: Suite) -> dict[str, Any]:
+    if suite.name == "2":
+        return {}
+    if suite.name == "pixels":
+        return {"no images": Blind(baseline("parts-first"))}
+    best: Any = baseline(BEST_ON_THE_ARM)
+    colours = replace(best, backbone=colour_patches, side=48)  # the size of the pixel suite's images
+    return {"no images": baseline("arm-blind"), POOLED: WithoutEpisodes(baseline("arm-deaf")), "colours": colours}
+
+
+def tricks(task: SuiteTask) -> dict[str, Any]:
+    blind = ["replay", "stand still", *(["sweep"] if "Tabletop" in task.env_id else [])]
+    return {"look up": LookUp(), **{kind: OpenLoop(kind) for kind in blind}} if task.M else {}
 
 
 def pixel_ceiling(task: SuiteTask, **setting: Any) -> float:
-    """`pixel-bc`, with as many episodes as the ceiling of the other suites."""
-    method: Any = baseline("pixel-bc")
-    longer = replace(method, updates=PIXEL_CEILING_FACTOR * method.updates)
+    """The suite's BC, with as many episodes as the ceiling of the other suites."""
+    suite = setting["suite"].name
+    method: Any = baseline(ALONE[suite][0])
+    longer = replace(method, updates=CEILING_FACTOR[suite] * method.updates)
     plenty = replace(task, name=f"{task.name}-ceiling", M=CEILING_SIZES[task.unit])
     scores = evaluate_suite({"plenty": longer}, tasks=plenty, baselines=[], **setting).scores
     return float(scores["normalized_return"].mean())
 
 
-def measure(suite: Suite, task: SuiteTask, **setting: Any) -> dict[str, float]:
+def measure(suite: Suite, task: SuiteTask, ceiling_targets: int | None, **setting: Any) -> dict[str, float]:
     setting |= {"suite": suite, "split": "validation", "resume": True, "quiet": True}
-    alone, has_pixels = ALONE[suite.name], task.obs_type == "pixels"
-    blind = ["replay", "stand still", *(["sweep"] if task.unit == "episodes" else [])]
-    tricks = {"look up": LookUp(), **{kind: Blind(kind) for kind in blind}}
-    both = [BOTH[task.name]] if task.name in BOTH else []
-    own: dict[str, Any] = {**tricks, "no images": WithoutImages(baseline("parts-first"))} if has_pixels else tricks
-    named = [*alone, *both] if has_pixels else [*alone, *both, CEILING]
+    alone, has_pixels, own = ALONE[suite.name], task.obs_type == "pixels", controls(suite) | tricks(task)
+    both = [BEST_ON_THE_ARM] if suite.name == "arm" else [BOTH[task.name]] if task.name in BOTH else []
+    named = [name for name in [*alone, *both] if name not in own] + ([] if has_pixels else [CEILING])
     result = evaluate_suite(own, tasks=task, baselines=named, **setting)
     scores = pd.concat([result.scores, result.baselines])
     means = scores.groupby("method")["normalized_return"].mean()
-    too_weak = scores["normalized_return"].isna().sum()
-    ceiling = pixel_ceiling(task, **setting) if has_pixels else means[CEILING]
-    found = {"both": means[both].max(), "ceiling": ceiling, "best trick": means[list(tricks)].max()}
-    return {**means[alone], **found, **means.filter(["no images"]), "too weak": too_weak}
+    found = {
+        **means[[*alone, *controls(suite)]],
+        "both": means[both].max(),
+        "best trick": means[list(tricks(task))].max(),
+    }
+    if not has_pixels:
+        found["ceiling"] = means[CEILING]
+    elif task.M:  # the targets of `told` are those of `known` in other words
+        found["ceiling"] = pixel_ceiling(task, targets=ceiling_targets, **setting)
+    print(task.name, {name: round(float(value), 2) for name, value in found.items()}, file=sys.stderr, flush=True)
+    return found | {"too weak": scores["normalized_return"].isna().sum()}
 
 
 if __name__ == "__main__":
@@ -143,22 +170,35 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, help="default: the suite's for validation")
     parser.add_argument("--out", type=Path, default=Path("gates"), metavar="DIR")
     parser.add_argument("--tasks", nargs="+", help="default: all")
+    parser.add_argument("--ceiling-targets", type=int, metavar="COUNT", help="with pixels (default: all)")
     arguments = parser.parse_args()
     suite, alone = SUITES[arguments.suite], ALONE[arguments.suite]
     tasks = [suite.task(name) for name in arguments.tasks] if arguments.tasks else suite.tasks
-    setting = {"seeds": arguments.seeds, "folder": arguments.out}
+    setting = {"seeds": arguments.seeds, "folder": arguments.out, "ceiling_targets": arguments.ceiling_targets}
+    setting["cache"] = Cache()
     table = pd.DataFrame({task.name: measure(suite, task, **setting) for task in tasks}).T
-    leads = (table["both"] - table[alone].max(axis=1)).filter(BOTH)
+    leads = (table["both"] - table[alone].max(axis=1)).dropna()
     gates = {
         f"BC and pooling have at most {MOST_ALONE} on every task": table[alone].max().max() <= MOST_ALONE,
         f"and at most {MOST_ALONE_OVERALL} over the suite": table[alone].clip(0, 1).mean().max() <= MOST_ALONE_OVERALL,
         f"using both leads them by {LEAST_LEAD}": (leads >= LEAST_LEAD).all(),
-        f"the ceiling is at least {LEAST_CEILING}": table["ceiling"].min() >= LEAST_CEILING,
+        f"the ceiling is at least {LEAST_CEILING}": table.filter(["ceiling"]).min().min() >= LEAST_CEILING,
         "no target is too weak to score": not table["too weak"].any(),
-        f"no trick has more than {MOST_ALONE}": table["best trick"].max() <= MOST_ALONE,
+        f"no trick has more than {MOST_ALONE}": table["best trick"].fillna(0).max() <= MOST_ALONE,
     }
-    if "no images" in table:
-        gates[f"ignoring the image has at most {MOST_WITHOUT_IMAGES}"] = table["no images"].max() <= MOST_WITHOUT_IMAGES
+    if most := MOST_WITHOUT_IMAGES.get(suite.name):
+        gates[f"ignoring the image has at most {most}"] = table["no images"].max() <= most
+    if suite.name == "arm":
+        headlines = table.mean()
+        gates |= {
+            f"ignoring the sentence has at most {MOST_DEAF} on told": (
+                table[POOLED].filter(["told"]) <= MOST_DEAF
+            ).all(),
+            f"the pretrained encoder leads by {LEAST_LEAD_OVER_COLOURS}": (
+                headlines["both"] - headlines["colours"] >= LEAST_LEAD_OVER_COLOURS
+            ),
+            f"the best baseline has at most {MOST_BEST}": headlines["both"] <= MOST_BEST,
+        }
     print(table.round(2).to_string())
     for gate, is_met in gates.items():
         print(f"{'met' if is_met else 'MISSED':<7}{gate}")

@@ -1,4 +1,4 @@
-"""Print the success rate of the experts, the demonstrators and random actions on every skill of the tabletop.
+"""Print the success rate of experts, demonstrators and random actions on the tabletop's and the arm's skills.
 
 A pair counts for both of its skills. The exit status is 1 if a rate misses its gate.
 """
@@ -12,17 +12,13 @@ import pandas as pd
 from mtil_envs.data.demonstrator import Demonstrator
 from mtil_envs.data.unsteady import UnsteadyDemonstrator
 from mtil_envs.experts.expert import find_expert
-from mtil_envs.families import tabletop
+from mtil_envs.families import so101, tabletop
+from mtil_envs.families.so101.variants import batched_skill
 from mtil_envs.families.tabletop.variants import skills_of
 from mtil_envs.sim.batch import EnvBatch
 from mtil_envs.sim.rollout import play, random_returns, start_seeds
 from mtil_envs.spec.definition import Definition
 
-DEMONSTRATORS = {
-    "expert": Demonstrator(),
-    "with noise": Demonstrator(action_noise=tabletop.FAMILY.action_noise),
-    "unsteady": UnsteadyDemonstrator(),
-}
 LEAST = {"expert": 0.95, "with noise": 0.95, "unsteady": 0.9}
 MOST_RANDOM = 0.05
 
@@ -31,7 +27,12 @@ def measure(definition: Definition, variant: int, episodes: int) -> dict[str, fl
     expert, seeds = find_expert(definition, variant), start_seeds(definition, variant)[:episodes]
     batch = EnvBatch(definition, [variant] * len(seeds))
     row = {}
-    for name, demonstrator in DEMONSTRATORS.items():
+    noisy = Demonstrator(action_noise=definition.family.action_noise)
+    for name, demonstrator in {
+        "expert": Demonstrator(),
+        "with noise": noisy,
+        "unsteady": UnsteadyDemonstrator(),
+    }.items():
         steps = list(play(batch, demonstrator.acting(expert, seeds, batch), seeds, demonstrator.disturbing(seeds)))
         row[name] = np.sum([step.rewards for step in steps]) / len(seeds)
         if name == "expert":
@@ -39,17 +40,26 @@ def measure(definition: Definition, variant: int, episodes: int) -> dict[str, fl
     return row | {"random": random_returns(definition, variant, seeds).mean()}
 
 
+def skill_names(definition: Definition, variant: int) -> list[str]:
+    params = definition.family.params(variant)
+    skills = [batched_skill([params])] if definition.family.robot else skills_of(params)
+    return [skill.name for skill in skills]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--variants", type=int, default=112, help="of each id, from 0 (default: 112, eight a skill)")
+    parser.add_argument("--variants", type=int, default=112, help="of each id (default: 112)")
     parser.add_argument("--episodes", type=int, default=25, help="of each variant, up to 50 (default: 25)")
+    parser.add_argument("--first", type=int, default=0, help="the first variant (default: 0)")
+    definitions = {each.name: each for each in (*tabletop.DEFINITIONS, *so101.DEFINITIONS)}
+    parser.add_argument("--ids", nargs="+", choices=definitions, default=definitions, help="default: all")
     arguments = parser.parse_args()
     missed = False
-    for definition in tabletop.DEFINITIONS:
+    for definition in map(definitions.__getitem__, arguments.ids):
         rows = []
-        for variant in range(arguments.variants):
+        for variant in range(arguments.first, arguments.first + arguments.variants):
             rates = measure(definition, variant, arguments.episodes)
-            rows += [{"skill": skill.name} | rates for skill in skills_of(definition.family.params(variant))]
+            rows += [{"skill": name} | rates for name in skill_names(definition, variant)]
         table = pd.DataFrame(rows).groupby("skill", sort=False).mean()
         met = (table[list(LEAST)] >= pd.Series(LEAST)).all(axis=1) & (table["random"] <= MOST_RANDOM)
         missed |= not met.all()

@@ -35,6 +35,11 @@ SPEC = {  # observation size, actions, horizon
     "Tabletop": (21, spaces.Box(-1, 1, (4,)), 100),
     "TabletopPairs": (21, spaces.Box(-1, 1, (4,)), 200),
     "TabletopLooks": (21, spaces.Box(-1, 1, (4,)), 100),
+    "SO101": (
+        33,
+        spaces.Box(*np.float32([[-110, -100, -96.83, -95, -157.21, 0], [110, 100, 96.83, 95, 162.79, 100]])),
+        80,
+    ),
 }
 
 
@@ -66,7 +71,7 @@ def test_the_ids_are_those_of_the_specification():
 def test_gymnasiums_checker_passes(name):
     with make(name, variant=1) as env, warnings.catch_warnings():
         warnings.simplefilter("error")
-        if name.startswith("Pendulum"):
+        if name.startswith(("Pendulum", "SO101")):
             # The checker objects to any Box beyond [-1, 1], that of the stock pendulum included.
             warnings.filterwarnings("ignore", ".*symmetric and normalized")
         check_env(env.unwrapped)
@@ -91,8 +96,8 @@ def test_an_episode_stays_in_its_spaces_and_is_truncated_at_the_horizon(name):
         assert (terminated, truncated) == (False, step == horizon)
 
 
-# The tabletop's parameters change what counts as success, which has tests of its own.
-@pytest.mark.parametrize("name", [name for name in SPEC if not name.startswith("Tabletop")])
+# The tabletop's and the arm's parameters change what counts as success, which has tests of its own.
+@pytest.mark.parametrize("name", [name for name in SPEC if not name.startswith(("Tabletop", "SO101"))])
 @pytest.mark.slow
 def test_every_parameter_changes_what_happens(name):
     base = make(name, variant=0).unwrapped.params
@@ -220,7 +225,7 @@ def test_dt_is_the_time_that_a_step_takes(name):
         before = physics.time()
         steps_from_here(env, 1)
         assert env.dt == pytest.approx(physics.time() - before)
-    elif name.startswith("Tabletop"):
+    elif name.startswith(("Tabletop", "SO101")):
         steps_from_here(env, 1)
         assert env._simulator.batch.bind("time") == pytest.approx([env.dt])
     else:

@@ -17,9 +17,12 @@ from mtil_envs.families import DEFINITIONS
 from mtil_envs.sim.camera import Camera
 from mtil_envs.sim.pixels import TONES, RayCaster
 from mtil_envs.sim.view import View
+from mtil_envs.spec.observations import images_of
 
 WITH_CAMERA = [each.id for each in DEFINITIONS if not each.name.startswith(("FrozenLake", "Pendulum"))]
-BODIES = [f"mtil/{name}-v0" for name in ("CartpoleSwingup", "CheetahRun", "WalkerWalk", "ReacherGoal", "Tabletop")]
+BODIES = [
+    f"mtil/{name}-v0" for name in ("CartpoleSwingup", "CheetahRun", "WalkerWalk", "ReacherGoal", "Tabletop", "SO101")
+]
 
 
 def stepped(env, steps=10):
@@ -34,6 +37,8 @@ def test_the_checker_passes_and_the_fast_path_gives_the_same_bytes(env_id):
     settings = {"obs_type": "pixels", "width": 24, "height": 16, "max_episode_steps": 2}
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        if "SO101" in env_id:  # its actions are in degrees
+            warnings.filterwarnings("ignore", ".*symmetric and normalized")
         check_env(gym.make(env_id, **settings).unwrapped, skip_render_check=True)
     settings |= {"variants": [1, 2], "observe_params": True}
     fast = mtil_envs.make_vec(env_id, 2, **settings)
@@ -41,7 +46,7 @@ def test_the_checker_passes_and_the_fast_path_gives_the_same_bytes(env_id):
     assert fast.observation_space == slow.observation_space
     observations = stepped(fast, 4)
     np.testing.assert_equal(observations, [dict(each) for each in stepped(slow, 4)])
-    assert observations[0]["pixels"].shape == (2, 16, 24, 3)
+    assert {images.shape for images in images_of(observations[0]).values()} == {(2, 16, 24, 3)}
     assert observations[0] in fast.observation_space
 
 

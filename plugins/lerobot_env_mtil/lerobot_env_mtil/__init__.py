@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from lerobot.envs.configs import EnvConfig
 
 from mtil_envs.registry import lookup
@@ -12,13 +13,20 @@ _GYM_ID = "lerobot_env_mtil/AnyId-v0"
 
 
 def make_env(env_id: str, variant: int | None) -> gym.Env[Any, Any]:
-    """It shows what `mtil demos --lerobot` writes: a robot's cameras and joints, or else the state under two names."""
+    """It shows what `mtil demos --lerobot` writes: a robot's cameras and joints, or else the state under two names.
+
+    Beside a state it has a picture, from which `lerobot-eval` makes its videos.
+    """
     if lookup(env_id).family.robot:
         return gym.make(env_id, variant=variant, obs_type="pixels")
-    env = gym.make(env_id, variant=variant)
+    env = gym.make(env_id, variant=variant, render_mode="rgb_array")
+    env.reset()
+    pictures = gym.spaces.Box(0, 255, np.asarray(env.render()).shape, np.uint8)
     names = "agent_pos", "environment_state"
-    space = gym.spaces.Dict(dict.fromkeys(names, env.observation_space))
-    return gym.wrappers.TransformObservation(env, lambda state: dict.fromkeys(names, state), space)
+    space = gym.spaces.Dict(dict.fromkeys(names, env.observation_space) | {"pixels": pictures})
+    return gym.wrappers.TransformObservation(
+        env, lambda state: dict.fromkeys(names, state) | {"pixels": env.render()}, space
+    )
 
 
 gym.register(_GYM_ID, "lerobot_env_mtil:make_env")
