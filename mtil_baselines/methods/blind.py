@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mtil_baselines.benchmark.method import Method
 from mtil_baselines.learners.torch.keypoints import with_states
 from mtil_baselines.methods.pixels import constant_policy
 from mtil_envs.data.demos import Demonstrations
@@ -19,10 +18,9 @@ from mtil_envs.spec.observations import states_of
 class Blind:
     """A `method` for states, which is given the joints and not the images. `arm-blind` is `flow` in this way."""
 
-    method: Method
+    method: Any
 
     obs_types = ("pixels",)
-    adapt_settings = ()
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> Any:
         """The method's prior."""
@@ -35,6 +33,14 @@ class Blind:
         data = _without_images(target)
         adapted = self.method.adapt(prior, data, seed)
         return _IgnoringImages(as_policy(adapted, data.action_space, data.observations.shape[1]))
+
+    def prior_arrays(self, prior: Any) -> Any:
+        """The method must store its own."""
+        return self.method.prior_arrays(prior)
+
+    def read_prior(self, arrays: Any) -> Any:
+        """The inverse of `prior_arrays`."""
+        return self.method.read_prior(arrays)
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ def test_the_sentence_alone_tells_whether_to_close_the_jaws_and_the_deaf_control
     lift = replace(point, actions=point.actions + np.float32([0, 0, 0, 0, 0, 40]), instruction="lift the cube")
     grips = {}
     for name in ("arm-language", "arm-deaf"):
-        method = small(name, pretrain_updates=100, learner=replace(baseline(name).learner, batch_size=16, hidden=32))
+        method = small(name, pretrain_updates=400, learner=replace(baseline(name).learner, batch_size=16, hidden=32))
         prior = method.read_prior(method.prior_arrays(method.pretrain([lift, point], 0)))
         policies = [method.adapt(prior, data.select(np.arange(0)), 0) for data in (lift, point)]
         grips[name] = [first_action(policy, lift)[-1] for policy in policies]

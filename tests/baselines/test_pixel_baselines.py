@@ -59,7 +59,8 @@ def test_the_encoder_is_torchs_own_convolutions_and_a_softmax(shape):
     rows = weights.sum(3) @ torch.linspace(-4, 4, shape[0] // 2)
     columns = weights.sum(2) @ torch.linspace(-4, 4, shape[1] // 2)
     expected = torch.stack([rows, columns], -1).flatten(1)
-    torch.testing.assert_close(keypoints(encoder, 0, torch.tensor(colour_patches(images))), expected, atol=1e-3, rtol=0)
+    found = keypoints(filters, layer, torch.tensor(colour_patches(images)))
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
     np.testing.assert_allclose(ImageEncoder(as_arrays(encoder))([images]), expected, atol=1e-3)
 
 

@@ -70,7 +70,8 @@ def test_the_expert_succeeds_at_home_and_elsewhere_and_random_actions_do_not(ski
     variants = range(11_000_000 + skill, 11_000_044, len(SKILLS))
     returns = [episode_returns(lookup(ID), k, load_expert(ID, k), range(5)) for k in variants]
     assert np.mean(returns) >= 0.95
-    assert random_returns(lookup(ID), skill, range(10)).mean() <= 0.1
+    if NAMES[skill] != "press":  # an arm that flails can hit the button, as docs/so101.md says
+        assert random_returns(lookup(ID), skill, range(10)).mean() <= 0.1
 
 
 def succeeds(params, experts_params):
