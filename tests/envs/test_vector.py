@@ -31,7 +31,7 @@ def test_batched_equals_gymnasiums_loop_over_single_environments_through_resets(
             assert np.array_equal(flags, expected[2:4])
             assert info.keys() == expected[4].keys()
             if "final_observation" in info:
-                assert np.array_equal(list(info["final_observation"]), list(expected[4]["final_observation"]))
+                np.testing.assert_equal(list(info["final_observation"]), list(expected[4]["final_observation"]))
 
 
 def test_the_horizon_truncates_a_batch():
