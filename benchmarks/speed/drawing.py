@@ -74,7 +74,7 @@ def arm_comparisons() -> Iterator[Comparison]:
         return len(data)
 
     yield Comparison(
-        "SO-101 steps with cameras",
+        "SO-101 with cameras",
         "the outside arm",
         20,
         our_episode,
