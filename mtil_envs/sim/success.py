@@ -26,6 +26,16 @@ class SuccessSimulator(Simulator):
     def advance(self, actions: np.ndarray, slots: np.ndarray) -> np.ndarray:
         """Step these slots, and return for every slot whether its task is done."""
 
+    @abstractmethod
+    def _assign(self, params: Sequence[Params]) -> None:
+        """Give the slots these parameters, and leave their states as they are."""
+
+    def with_params(self, params: Sequence[Params]) -> Simulator:
+        if len(params) != len(self._params):
+            return super().with_params(params)
+        self._assign(params)
+        return self
+
     def seed(self, slot: int, seed: int | None) -> None:
         reseed(self.rngs[slot], seed)
 

@@ -23,7 +23,7 @@ from mtil_envs.families.so101.variants import batched_skill
 from mtil_envs.families.tabletop.scene import horizontal_distance, norm
 from mtil_envs.sim.control import check_stable
 from mtil_envs.sim.success import SuccessSimulator
-from mtil_envs.spec.simulator import Params, Pose, Simulator
+from mtil_envs.spec.simulator import Params, Pose
 
 SUBSTEPS = 20
 _RESOLUTION = 2.0**-13  # of the observation, which hides the last bits in which processors' sines differ
@@ -80,12 +80,6 @@ class SO101Simulator(SuccessSimulator):
         for slot, each in enumerate(params):
             by_skill[each["skill"]].append(slot)
         self._groups = [(np.array(slots), batched_skill([params[s] for s in slots])) for slots in by_skill.values()]
-
-    def with_params(self, params: Sequence[Params]) -> Simulator:
-        if len(params) != len(self._params):
-            return SO101Simulator(params)
-        self._assign(params)
-        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"batch": self.batch.state.copy()}

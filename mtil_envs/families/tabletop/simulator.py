@@ -16,7 +16,7 @@ from mtil_envs.sim.camera import Mark
 from mtil_envs.sim.control import check_stable
 from mtil_envs.sim.single import OneSlotEnv
 from mtil_envs.sim.success import SuccessSimulator
-from mtil_envs.spec.simulator import Params, Pose, Simulator
+from mtil_envs.spec.simulator import Params, Pose
 
 SUBSTEPS = 5
 _RESOLUTION = 2.0**-13  # of the observation, about 0.1 mm, so that what lies still has exactly constant numbers
@@ -89,12 +89,6 @@ class TabletopSimulator(SuccessSimulator):
             (number, np.array(list(slots)), batched_skill(list(slots.values())))
             for (number, _), slots in by_skill.items()
         ]
-
-    def with_params(self, params: Sequence[Params]) -> Simulator:
-        if len(params) != len(self._params):
-            return TabletopSimulator(params)
-        self._assign(params)
-        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"batch": self.batch.state.copy()}
