@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.policies.named_inputs import short_name
 from mtil_envs.spec.observations import STATE, flatten, images_of, states_of
 
 _FILE = "chunk-000/file-000.parquet"
@@ -45,7 +44,9 @@ def export(
     """
     check_new_folder(folder)
     columns = _columns(data, fps)
-    cameras = {_CAMERA_PREFIX + short_name(name): images for name, images in images_of(data.observations).items()}
+    cameras = {
+        _CAMERA_PREFIX + name.removeprefix("pixels/"): images for name, images in images_of(data.observations).items()
+    }
     if not cameras:  # LeRobot's policies need an image or this
         columns[_ENVIRONMENT_STATE] = columns[STATE]
     episodes = _episodes(data, task, list(cameras), fps)
