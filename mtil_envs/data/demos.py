@@ -1,6 +1,7 @@
 """Demonstrations: collect, cut, save, load."""
 
 import copy
+import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -25,7 +26,7 @@ from mtil_envs.sim.view import View
 from mtil_envs.spec.actions import ActionSpace, action_space_arrays, read_action_space
 from mtil_envs.spec.definition import Definition
 from mtil_envs.spec.family import check_count
-from mtil_envs.spec.observations import Feature, arrays_of, features_of, flatten, images_of, map_arrays, unflatten
+from mtil_envs.spec.observations import Feature, arrays_of, features_of, flatten, images_of, map_arrays
 from mtil_envs.spec.recipe import Training
 from mtil_envs.spec.seeds import Purpose, episode_seeds
 from mtil_envs.storage import Arrays, NpzFormat, PathLike, read_arrays, write_atomically
@@ -155,6 +156,7 @@ class Demonstrations:
         for name in _OBSERVED:
             arrays |= _named_arrays(name, getattr(self, name))
         arrays |= _space_arrays(self.observation_space)
+        arrays["nesting"] = np.array(json.dumps(map_arrays(lambda _: None, self.observations)))
         write_atomically(Path(path), FORMAT.pack(arrays, compressed=bool(images_of(self.observations))))
 
 
@@ -185,10 +187,10 @@ def load_demonstrations(path: PathLike) -> Demonstrations:
     if str(arrays.get("format")) in FORMAT_NAMES:
         arrays["format"] = np.array(FORMAT.name)
     FORMAT.checked(arrays)
-    features = list(arrays.within("observations/"))
+    nesting = json.loads(str(arrays["nesting"])) if "nesting" in arrays else dict.fromkeys(arrays.within("observations/"))
 
-    def read(name: str) -> Any:
-        return unflatten({feature: arrays[f"{name}/{feature}"] for feature in features}) if features else arrays[name]
+    def read(name: str, keys: dict[str, Any] | None = nesting) -> Any:
+        return {key: read(f"{name}/{key}", inner) for key, inner in keys.items()} if keys else arrays[name]
 
     boxes = map_arrays(_box, read("observation_low"), read("observation_high"))
     return Demonstrations(

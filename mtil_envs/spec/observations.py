@@ -4,7 +4,6 @@ A dictionary may hold further ones. A feature in one of those has a name like "p
 """
 
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -36,15 +35,6 @@ def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
-
-
-def unflatten(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """The inverse of `flatten`."""
-    nested: dict[str, Any] = {}
-    for path, value in flat.items():
-        *outer, name = path.split("/")
-        reduce(lambda within, key: within.setdefault(key, {}), outer, nested)[name] = value
-    return nested
 
 
 def _by_name(batch: Any) -> dict[str, Any]:

@@ -140,7 +140,7 @@ def test_a_bad_part_is_named(arguments, cause):
         evaluate_suite(Holds(), **arguments)
 
 
-@pytest.mark.parametrize("change", [{"name": "../up"}, {"name": "a" * 31}, {"M": 0}, {"noise": -1}, {"noise": "much"}])
+@pytest.mark.parametrize("change", [{"name": "../up"}, {"name": "a" * 31}, {"M": -1}, {"noise": -1}, {"noise": "x"}])
 def test_a_bad_task_is_refused(change):
     with pytest.raises(ValueError, match=next(iter(change))):
         replace(SMALL, **change)

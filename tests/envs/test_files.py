@@ -171,3 +171,15 @@ def test_an_older_version_is_migrated_step_by_step_and_only_a_newer_one_is_refus
         path.write_bytes(storage.NpzFormat("test", version).pack({}))
         with pytest.raises(ValueError, match=cause):
             today.read(path)
+
+
+@pytest.mark.parametrize("nest", [lambda rows: {"arm/joints": rows}, lambda rows: {"arm": {"joints": rows}}])
+def test_features_come_back_nested_as_they_were(tmp_path, nest):
+    plain = mtil_envs.demonstrations("Pendulum", 0, 5)
+    space = demos._space_of(nest(plain.observation_space))
+    observations, finals = nest(plain.observations), nest(plain.final_observations)
+    path = tmp_path / "demonstrations.npz"
+    demos.Demonstrations(observations, plain.actions, plain.episode_ends, finals, space, plain.action_space).save(path)
+    loaded = mtil_envs.load_demonstrations(path)
+    np.testing.assert_equal(loaded.observations, observations)
+    assert loaded.observation_space == space
