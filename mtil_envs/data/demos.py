@@ -187,7 +187,9 @@ def load_demonstrations(path: PathLike) -> Demonstrations:
     if str(arrays.get("format")) in FORMAT_NAMES:
         arrays["format"] = np.array(FORMAT.name)
     FORMAT.checked(arrays)
-    nesting = json.loads(str(arrays["nesting"])) if "nesting" in arrays else dict.fromkeys(arrays.within("observations/"))
+    nesting = (
+        json.loads(str(arrays["nesting"])) if "nesting" in arrays else dict.fromkeys(arrays.within("observations/"))
+    )
 
     def read(name: str, keys: dict[str, Any] | None = nesting) -> Any:
         return {key: read(f"{name}/{key}", inner) for key, inner in keys.items()} if keys else arrays[name]

@@ -1,7 +1,7 @@
 """A policy that plans a chunk of actions from its last few observations, and plays some of them before it plans again.
 
 A window is the last few observations, newest first. A chunk is the next few actions. A layer is a matrix whose last row
-is its bias.
+is its bias. In an ensemble, each layer is a stack of such matrices, with one for each member.
 """
 
 import zlib
@@ -164,7 +164,7 @@ class PlanningPolicy(BasePolicy):
 
 @dataclass(frozen=True, eq=False)
 class ChunkPolicy(PlanningPolicy):
-    """Plans with a plain network, or with a flow.
+    """Plans with a plain network, or with a flow. An ensemble takes the mean of its members' estimates of the chunk.
 
     Attributes:
         encoder: Layers with a SiLU between them. Without a denoiser, they give the chunk.
@@ -182,13 +182,14 @@ class ChunkPolicy(PlanningPolicy):
     temperature: float = 0.0
 
     def plan(self, windows: np.ndarray, step: int = 0) -> np.ndarray:
-        # With the extra axis each window is multiplied alone. One product would round differently at another width.
-        inputs = self.scaling.inputs(windows[:, None])
+        # The first extra axis is for the members. With the second each window is multiplied alone, since one product
+        # would round differently at another width.
+        inputs = self.scaling.inputs(windows[:, None, None])
         outputs = through(self.encoder, inputs.astype(np.float32))
         if self.denoiser:
             noise = np.array([self._noise(window, step) for window in windows])
-            outputs = self._follow_flow(outputs, noise[:, None])
-        return self.scaling.chunks(inputs, outputs)[:, 0]
+            outputs = self._follow_flow(outputs, noise[:, None, None])
+        return self.scaling.chunks(inputs, outputs.mean(1, keepdims=True))[:, 0, 0]
 
     def _noise(self, window: np.ndarray, step: int) -> np.ndarray:
         """It is seeded by what the episode shows, so that episodes differ and yet each repeats exactly."""
@@ -199,16 +200,17 @@ class ChunkPolicy(PlanningPolicy):
     def _time_biases(self) -> np.ndarray:
         """What the time of each Euler step adds to the denoiser's first sums."""
         times = time_features(np.arange(self.flow_steps, dtype=np.float32) / self.flow_steps)
-        return through([self.denoiser[0][-1 - TIME_FEATURES :]], times)
+        biases = through([self.denoiser[0][..., -1 - TIME_FEATURES :, :]], times)
+        return np.moveaxis(biases, -2, 0)[..., None, :]
 
     def _follow_flow(self, context: np.ndarray, noisy: np.ndarray) -> np.ndarray:
         first, *later = self.denoiser
         size = noisy.shape[-1]
         for done, bias in enumerate(self._time_biases):
-            estimate = through(later, _silu(context + noisy @ first[:size] + bias))
+            estimate = through(later, _silu(context + noisy @ first[..., :size, :] + bias))
             if isinstance(self.action_space, spaces.Discrete):
-                estimate = softmax(estimate.reshape(-1, self.action_space.n), axis=-1).reshape(noisy.shape)
-            noisy = noisy + (estimate - noisy) / (self.flow_steps - done)
+                estimate = softmax(estimate.reshape(-1, self.action_space.n), axis=-1).reshape(estimate.shape)
+            noisy = noisy + (estimate.mean(1, keepdims=True) - noisy) / (self.flow_steps - done)
         return noisy
 
     def arrays(self) -> dict[str, Any]:
@@ -238,5 +240,6 @@ def _silu(values: np.ndarray) -> np.ndarray:
 def through(layers: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
     """Apply the layers, with a SiLU between each and the next."""
     for index, layer in enumerate(layers):
-        values = (_silu(values) if index else values) @ layer[:-1] + layer[-1]
+        bias = layer[-1] if layer.ndim == 2 else layer[:, -1:]
+        values = (_silu(values) if index else values) @ layer[..., :-1, :] + bias
     return values
