@@ -152,7 +152,7 @@ def measure(suite: Suite, task: SuiteTask, ceiling_targets: int | None, **settin
     scores = pd.concat([result.scores, result.baselines])
     means = scores.groupby("method")["normalized_return"].mean()
     found = {
-        **means[[*alone, *controls(suite)]],
+        **{name: means[name] for name in [*alone, *controls(suite)]},
         "both": means[both].max(),
         "best trick": means[list(tricks(task))].max(),
     }
