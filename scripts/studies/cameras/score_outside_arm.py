@@ -9,10 +9,11 @@ import runpy
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -25,6 +26,8 @@ CONDITIONS: dict[str, Any] = {
     "dimmed to 70%": {"brightness": 0.7},
     "front camera turned by 3 degrees": {"turn": 3},
 }
+FROM_STATES = "from states"
+CASES = ("fifty", "five", "prior", "states")
 
 
 def recorded(folder: Path, episodes: int, first_seed: int = 0, **scene: Any) -> Path:
@@ -36,8 +39,16 @@ def recorded(folder: Path, episodes: int, first_seed: int = 0, **scene: Any) -> 
     return folder
 
 
-def with_a_prior(target: Path, sources: list[Path], seed: int) -> Any:
-    return train(target, prior=fit(sources, seed=seed), seed=seed)
+def with_a_prior(target: Path, sources: list[Path], method: str | None, seed: int) -> Any:
+    return train(target, prior=fit(sources, method, seed=seed), seed=seed)
+
+
+@cache
+def recorded_states() -> dict[str, np.ndarray]:
+    arm = OutsideArm(cameras=False)
+    data = arm.demonstrations(50)
+    arm.close()
+    return {"observation.state": data.observations["state"], "action": data.actions, "episode_ends": data.episode_ends}
 
 
 def report(title: str, make_policy: Callable[[], Any], conditions: list[str], episodes: int) -> None:
@@ -48,7 +59,7 @@ def report(title: str, make_policy: Callable[[], Any], conditions: list[str], ep
     print(f"{title}: trained in {(time.process_time() - start) / 60:.1f} core-minutes", flush=True)
     assert policy.scaling.history == 1, "with a longer window, every step would have to be drawn"
     for condition in conditions:
-        arm = OutsideArm(**CONDITIONS[condition])
+        arm = OutsideArm(cameras=False) if condition == FROM_STATES else OutsideArm(**CONDITIONS[condition])
         rate = arm.success_rate(policy, lambda: policy.start_episodes(1), policy.play, episodes)
         arm.close()
         print(f"{title}, {condition}: {rate:.2f} of {episodes} episodes succeed", flush=True)
@@ -57,7 +68,8 @@ def report(title: str, make_policy: Callable[[], Any], conditions: list[str], ep
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the recordings")
-    parser.add_argument("--cases", nargs="+", choices=("fifty", "five", "prior"), default=("fifty", "five", "prior"))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--method", help="default: that of `train`")
     parser.add_argument("--seeds", nargs="+", type=int, default=(0, 1, 2), help="of the training (default: 0 1 2)")
     parser.add_argument("--episodes", type=int, default=30, help="of each success rate (default: 30)")
     arguments = parser.parse_args()
@@ -65,12 +77,15 @@ def main() -> None:
     torch.set_num_threads(1)
     folder, episodes = arguments.folder, arguments.episodes
     for seed in arguments.seeds:
+        trained = partial(train, method=arguments.method, seed=seed)
+        if "states" in arguments.cases:
+            report(f"50 demonstrations, seed {seed}", partial(trained, recorded_states()), [FROM_STATES], episodes)
         if "fifty" in arguments.cases:
             fifty = recorded(folder / "fifty", 50)
-            report(f"50 demonstrations, seed {seed}", partial(train, fifty, seed=seed), list(CONDITIONS), episodes)
+            report(f"50 demonstrations, seed {seed}", partial(trained, fifty), list(CONDITIONS), episodes)
         if "five" in arguments.cases:
             five = recorded(folder / "five", 5)
-            report(f"5 demonstrations, seed {seed}", partial(train, five, seed=seed), ["as recorded"], episodes)
+            report(f"5 demonstrations, seed {seed}", partial(trained, five), ["as recorded"], episodes)
         if "prior" in arguments.cases:
             five = recorded(folder / "five", 5)
             sources = [
@@ -78,7 +93,7 @@ def main() -> None:
             ]
             report(
                 f"5 demonstrations and a prior, seed {seed}",
-                partial(with_a_prior, five, sources, seed),
+                partial(with_a_prior, five, sources, arguments.method, seed),
                 ["as recorded"],
                 episodes,
             )
