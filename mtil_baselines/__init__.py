@@ -29,6 +29,7 @@ from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
 from mtil_baselines.methods.on_keypoints import OnKeypoints, with_cameras
+from mtil_baselines.methods.parts_ensemble import PartsEnsemble
 from mtil_baselines.methods.parts_first import PartsFirst
 from mtil_baselines.methods.pixels import PixelBC, PixelFinetune, PixelPooled
 from mtil_baselines.methods.pooled import Pooled
@@ -80,6 +81,7 @@ __all__ = [
     "MiniLM",
     "Nearest",
     "OnKeypoints",
+    "PartsEnsemble",
     "PartsFirst",
     "PixelBC",
     "PixelFinetune",

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--method",
         nargs="+",
         type=options.method,
-        help=f"baselines, or module:Class (default: {' '.join(DEFAULT_METHODS + DEFAULT_TORCH_METHODS)})",
+        help=f"baselines, or module:Class (default: {' '.join(DEFAULT_TORCH_METHODS + DEFAULT_METHODS)})",
     )
     add(
         "--episodes",

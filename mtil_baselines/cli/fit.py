@@ -5,8 +5,8 @@ import warnings
 from pathlib import Path
 
 from mtil_baselines.cli import options
-from mtil_baselines.own_data.prior import CAMERA_METHOD, DEFAULT_HELD_OUT, DEFAULT_METHOD, can_be_saved, fit
-from mtil_baselines.own_data.settings import find_method
+from mtil_baselines.own_data.prior import DEFAULT_HELD_OUT, can_be_saved, fit
+from mtil_baselines.own_data.settings import DEFAULT_METHOD, find_method
 
 NAME = "fit"
 
@@ -15,8 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help=options.DATA_HELP)
     add("--out", type=Path, default=Path("prior.npz"), metavar="FILE", help="default: prior.npz")
-    defaults = f"{CAMERA_METHOD} with cameras, and else {DEFAULT_METHOD}"
-    add("--method", type=options.method, help=f"a baseline, or module:Class (default: {defaults})")
+    add("--method", type=options.method, help=f"a baseline, or module:Class (default: {DEFAULT_METHOD})")
     options.add_reading(parser)
     add("--updates", type=int, help="of pretraining (default: the method's own)")
     options.add_settings(parser)
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     options.check_output(arguments.out, arguments.sources)
-    name, method = find_method(arguments.method or DEFAULT_METHOD)
+    name, method = find_method(arguments.method)
     if not can_be_saved(method):
         warnings.warn(
             f"{name} lacks prior_arrays and read_prior, so its errors are printed and nothing is saved", stacklevel=1

@@ -4,7 +4,7 @@ import argparse
 
 from mtil_baselines.cli import options, policy_output
 from mtil_baselines.own_data.one_task import train
-from mtil_baselines.own_data.prior import CAMERA_METHOD
+from mtil_baselines.own_data.settings import DEFAULT_METHOD
 
 NAME = "train"
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help=options.DATA_HELP)
     policy_output.add_arguments(parser)
     add("--prior", metavar="FILE", help="start from what mtil fit learnt on other tasks")
-    add("--method", type=options.method, help=f"a baseline, or module:Class (default: {CAMERA_METHOD})")
+    add("--method", type=options.method, help=f"a baseline, or module:Class (default: {DEFAULT_METHOD})")
     options.add_task(parser)
     options.add_reading(parser)
     add("--updates", type=int, help="of each stage of the training (default: the method's own)")

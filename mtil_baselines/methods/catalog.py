@@ -25,6 +25,7 @@ from mtil_baselines.methods.mtbc_finetune import MTBCFinetune
 from mtil_baselines.methods.mtbc_shrunk import ShrunkMTBC
 from mtil_baselines.methods.nearest import Nearest
 from mtil_baselines.methods.on_keypoints import OnKeypoints, with_cameras
+from mtil_baselines.methods.parts_ensemble import PartsEnsemble
 from mtil_baselines.methods.parts_first import PartsFirst
 from mtil_baselines.methods.pixels import PixelBC, PixelFinetune, PixelPooled
 from mtil_baselines.methods.pooled import Pooled
@@ -62,6 +63,7 @@ _ON_THE_SUITE_ALONE: dict[str, Any] = {
     "chunked": Chunked(),
     "flow": Flow(),
     "parts-first": PartsFirst(),
+    "parts-ensemble": PartsEnsemble(),
     "transformer": Transformer(),
     "lora": LoRA(),
     "data-retrieval": DataRetrieval(),
@@ -91,6 +93,7 @@ BASELINES = STATE_BASELINES | PIXEL_BASELINES | ARM_BASELINES
 PAPER_BASELINES = tuple(_ON_THE_NINE)  # those whose scores ship on the paper's ids
 # These differ in kind. A printed table shows the other baselines for states only if it is asked to.
 LEADING_BASELINES = (
+    "parts-ensemble",
     "parts-first",
     "flow",
     "chunked",

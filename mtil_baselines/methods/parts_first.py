@@ -15,7 +15,7 @@ steps, the policy then fades to a constant action, and not to the sources' habit
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -127,6 +127,7 @@ class PartsFirst(OnWindows):
     _usual_chunk: ClassVar[int] = 4
     _longest_play: ClassVar[int] = 4
     _whitens: ClassVar[bool] = False  # a gate must act on one input
+    _updates_per_step: ClassVar[float] = 1.0  # of the fine-tuning, for each step of the target
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,7 +152,8 @@ class PartsFirst(OnWindows):
             error = mean_error(weights, parts, next(batches), rng)
             return error + penalty / np.sqrt(len(data) / len(sources))
 
-        run_adam(loss, weights.values(), updates, self.learner, _with_step_factors(self, parts))
+        soap = self._uses_soap(play)
+        run_adam(loss, weights.values(), updates, self.learner, _with_step_factors(self, parts), soap=soap)
         measured = [float(mean_error(weights, parts, next(batches))) for _ in range(self.measured_batches)]
         return PartsPrior(
             scaling, as_arrays(weights), play, as_arrays(parts), float(np.mean(measured)), data.for_replay(rng)
@@ -160,9 +162,10 @@ class PartsFirst(OnWindows):
     def adapt(self, prior: PartsPrior, target: Demonstrations, seed: int) -> ChunkPolicy:
         """A plain network, with the target's parts folded in. It runs in NumPy alone."""
         data = self._target_episodes(prior, target)
-        updates = self.updates or int(np.clip(len(data), self.least_finetuning, self.most_finetuning))
-        fit = _TargetFit(
-            self, prior, data, target.action_space, np.random.default_rng(stream_seed("fine-tuning", seed))
+        wanted = self._updates_per_step * len(data)
+        updates = self.updates or int(np.clip(wanted, self.least_finetuning, self.most_finetuning))
+        fit = self._target_fit(
+            prior, data, target.action_space, np.random.default_rng(stream_seed("fine-tuning", seed))
         )
         fit.fit_parts(min(updates, self.part_updates))
         if step_size := self.step_size(fit.error(), prior.source_error, len(data)):
@@ -175,8 +178,14 @@ class PartsFirst(OnWindows):
         unexplained = max(0.0, error**2 - source_error**2)
         return min(self.largest_step, self.boldness * float(np.sqrt(steps * unexplained)))
 
+    def _uses_soap(self, play: int) -> bool:
+        return False
 
-class _TargetFit:
+    def _target_fit(self, *arguments: Any) -> "TargetFit":
+        return TargetFit(self, *arguments)
+
+
+class TargetFit:
     """`parts` has a row for each candidate: the sources that fit best and, once those are fitted, the best alone."""
 
     def __init__(
@@ -222,14 +231,18 @@ class _TargetFit:
             self.parts["gates"].clamp_(min=usual_openings.logit()).clamp_(max=method.gate_limit)
 
         def loss(update: int) -> Tensor:
-            rows = np.resize(self._draw(size), size) if jitter else self._draw(size)
-            new = self._errors(rows, self._rng, jitter) + self._penalties(min(1, 2 * update / updates))
+            new = self._finetuning_loss(size, jitter, gate_share=min(1, 2 * update / updates))
             old = mean_error(self.weights, self._sources, next(replayed), self._rng)
             return new.sum() + method.replay * old
 
         learner = replace(method.learner, learning_rate=step_size, weight_decay=0)
         parts = _with_step_factors(method, self._fitted_parts(), method.part_step_factor)
         run_adam(loss, self.weights.values(), updates, learner, parts)
+
+    def _finetuning_loss(self, size: int, jitter: float, gate_share: float) -> Tensor:
+        """That on a batch of the target."""
+        rows = np.resize(self._draw(size), size) if jitter else self._draw(size)
+        return self._errors(rows, self._rng, jitter) + self._penalties(gate_share)
 
     def _sources_are_useless(self) -> bool:
         """Whether the parts leave much of the error of a constant action, and far more than the sources have."""

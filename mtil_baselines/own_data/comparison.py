@@ -29,7 +29,7 @@ from mtil_envs.spec.family import check_count
 from mtil_envs.storage import PathLike
 
 DEFAULT_METHODS = ("bc-tuned", "mtbc-tuned", "mtbc-shrunk-tuned", "pooled-finetune-tuned")
-DEFAULT_TORCH_METHODS = ("chunked", "flow")
+DEFAULT_TORCH_METHODS = ("parts-ensemble", "chunked")
 DEFAULT_EPISODES = (1, 2, 5, 10)
 MEAN_ACTION, LAST_ACTION = "mean action", "last action"
 
@@ -61,7 +61,7 @@ def compare(
     Args:
         data: The tasks, as the sources of `fit`.
         methods: Each as for `fit`. A dict gives them names. The default is four tuned baselines and, if torch is
-            installed, `chunked` and `flow`.
+            installed, `parts-ensemble` and `chunked`.
         episodes: The numbers of episodes to adapt to. A task takes those that leave a fifth of it to measure on.
         targets: How many tasks, evenly spaced, take a turn as the target. The default is all.
         folder: Where the baselines' errors are stored, and reused from while the data and the arguments are the same.
@@ -160,8 +160,9 @@ def _errors(
 
 def _default_methods() -> tuple[str, ...]:
     if find_spec("torch"):
-        return DEFAULT_METHODS + DEFAULT_TORCH_METHODS
-    tell(f"{' and '.join(DEFAULT_TORCH_METHODS)} are not compared, since they need the torch extra")
+        return DEFAULT_TORCH_METHODS + DEFAULT_METHODS
+    left_out = " and ".join(DEFAULT_TORCH_METHODS)
+    tell(f'{left_out} are not compared, since they need the torch extra: pip install ".[torch]"')
     return DEFAULT_METHODS
 
 

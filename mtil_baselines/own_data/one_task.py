@@ -9,7 +9,7 @@ from mtil_baselines.own_data.action_spaces import Actions
 from mtil_baselines.own_data.cleaning.clean import Cleaning, clean
 from mtil_baselines.own_data.instructions import Which, pick
 from mtil_baselines.own_data.naming import Naming
-from mtil_baselines.own_data.prior import CAMERA_METHOD, Prior, finished, load_prior
+from mtil_baselines.own_data.prior import Prior, finished, load_prior
 from mtil_baselines.own_data.quality import tell_errors
 from mtil_baselines.own_data.reading import describe, read_tasks
 from mtil_baselines.own_data.settings import find_method, fitting, with_budget, with_settings
@@ -47,7 +47,7 @@ def train(
 
     Args:
         data: As a source of `fit`.
-        method: As for `fit`. The default is "flow", which needs torch.
+        method: As for `fit`.
         prior: What `fit` learnt on other tasks, or its file. It settles the method, the columns and the cameras.
         updates: Of each stage of the training, in place of the method's own numbers.
     """
@@ -58,7 +58,7 @@ def train(
         return (prior if isinstance(prior, Prior) else load_prior(prior, method)).transfer(
             data, **reading, cameras=cameras, updates=updates, settings=settings, seed=seed, picture=picture
         )
-    name, found = find_method(method or CAMERA_METHOD)
+    name, found = find_method(method)
     seed, cleaning = check_count("seed", seed), Cleaning(keep, rate)
     check_task_per(task_per)
     [whole] = read_tasks([data], actions, Naming.of(observation_keys, action_columns, sparse, cameras), "folder")

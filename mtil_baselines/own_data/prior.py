@@ -56,7 +56,6 @@ def _migrate_from_version_2(arrays: Arrays) -> None:
 
 
 FORMAT = NpzFormat("mtil prior", version=3, migrations={1: _migrate_from_version_1, 2: _migrate_from_version_2})
-DEFAULT_METHOD, CAMERA_METHOD = "mtbc-tuned", "flow"  # the defaults of `fit` without cameras, and with
 DEFAULT_HELD_OUT = 0.1
 _MOST_SOURCES_MEASURED = 3  # each costs an adaptation
 _COLUMN_ARRAYS = {"inputs": "source_inputs", "outputs": "source_outputs", "input_arrays": "source_input_arrays"}
@@ -177,7 +176,7 @@ class Prior:
         """
         pretrained = self._pretrained(self._method())
         if not has_source_networks(pretrained):
-            raise ValueError(f"a prior of {self.method} has no network for each source: fit {DEFAULT_METHOD} for these")
+            raise ValueError(f"a prior of {self.method} has no network for each source: fit mtbc-tuned for these")
         data = self._read(target, task, task_per, Cleaning(keep, rate), sparse, ())
         seen, _ = pretrained.as_seen(data)
         losses = source_losses(pretrained, [data] * len(self.source_names))
@@ -319,8 +318,8 @@ def fit(
         sources: Each is a path, a dict of arrays, a list of such dicts with one for each episode, a DataFrame,
             `Demonstrations`, a Minari data set, or imitation's trajectories. Each is one task, but a LeRobot folder
             holds as many as it has.
-        method: A baseline's name, a lab's own as "module:Class", or either as an object. The default is "flow" with
-            cameras, and "mtbc-tuned" without. A baseline gets cameras through `with_cameras`.
+        method: A baseline's name, a lab's own as "module:Class", or either as an object. The default is
+            "parts-ensemble", which needs torch. A baseline gets cameras through `with_cameras`.
         actions: "continuous", "discrete", or the number of discrete actions. The default is to tell from the data.
         observation_keys: The columns or arrays of the observation, in order. The default is those like obs_0.
         action_columns: Those of the action. The default is those like action_0.
@@ -344,13 +343,12 @@ def fit(
         FileNotFoundError: For a path that does not exist.
         RuntimeError: If the fit diverges.
     """
-    chosen = None if method is None else find_method(method)
+    name, found = find_method(method)
     seed = check_count("seed", seed)
     if not (isinstance(held_out, numbers.Real) and 0 <= held_out < 1):
         raise ValueError(f"held_out must be a share from 0 to below 1, got {held_out!r}")
     cleaning, naming = Cleaning(keep, rate), Naming.of(observation_keys, action_columns, sparse, cameras)
     tasks = read_tasks(sources, actions, naming, task_per)
-    name, found = chosen or find_method(CAMERA_METHOD if tasks[0].cameras else DEFAULT_METHOD)
     found = with_settings(with_budget(fitting(name, found, tasks[0]), "pretrain_updates", updates), settings or {})
     tasks = clean(tasks, cleaning)
     describe(tasks)

@@ -15,11 +15,15 @@ from mtil_baselines.own_data.task import Task
 from mtil_envs.spec.family import check_count
 from mtil_envs.storage import within
 
+DEFAULT_METHOD = "parts-ensemble"
 _ENCODER = "encoder."  # starts the names of the settings of the wrapper that gives a baseline cameras
 
 
-def find_method(method: str | Method) -> tuple[str, Method]:
-    """Its name and itself, from a baseline's name, a lab's `module:Class`, or an object."""
+def find_method(method: str | Method | None) -> tuple[str, Method]:
+    """Its name and itself, from a baseline's name, a lab's `module:Class`, an object, or None for the default."""
+    if method is None:
+        extras.require("torch", f"--method mtbc-tuned needs no torch, but the default method, {DEFAULT_METHOD},")
+        method = DEFAULT_METHOD
     if isinstance(method, str):
         name, found = load_method(method) if ":" in method else (method, baseline(method))
         return find_method(found) if isinstance(found, OnKeypoints) and is_baseline(found) else (name, found)

@@ -11,7 +11,7 @@ from mtil_baselines import Cache, baseline, evaluate_suite
 from mtil_baselines.benchmark.statistics import difference, paired
 from mtil_baselines.report.content import Table
 
-SUITES = {"parts-first": 2, "hierarchical": 1}
+SUITES = {"parts-ensemble": 2, "parts-first": 2, "hierarchical": 1}
 
 
 def without(method: str, part: str) -> dict[str, str]:
@@ -19,6 +19,12 @@ def without(method: str, part: str) -> dict[str, str]:
 
 
 ABLATIONS: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
+    "parts-ensemble": {
+        "the ensemble": ("sensors", {"members": 1}),
+        "SOAP": ("known", {"soap": False}),
+        "the made-up steps": ("known", {"displacement": 0.0}),
+        "the dearer gates": ("compose", {"most_gate_factor": 1.0}),
+    },
     "parts-first": {
         "the gates": ("known", without("parts-first", "gates")),
         "the rule for the step size": ("known", {"boldness": 1e9}),

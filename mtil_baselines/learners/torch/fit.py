@@ -17,6 +17,9 @@ from mtil_envs.policies.network import Network
 
 CPU = "cpu"
 _BETAS = 0.9, 0.99
+_EPSILON = 1e-8
+_COVARIANCE_PERIOD, _COVARIANCE_DECAY = 4, 0.95
+_EARLY_UPDATES, _EARLY_BASIS_PERIOD, _BASIS_PERIOD = 400, 20, 100
 
 
 def check_device(device: object) -> None:
@@ -104,11 +107,51 @@ class _AdamGroup:
             beta2=_BETAS[1],
             lr=step_size * self._factor,
             weight_decay=self._decay,
-            eps=1e-8,
+            eps=_EPSILON,
             maximize=False,
         )
         for weight in weights:
             weight.grad = None
+
+
+class _SoapGroup:
+    """AdamW on one layer, in the eigenbasis of its gradients' covariance over the inputs.
+
+    That is the one-sided form of SOAP (Vyas et al., 2024, "SOAP: Improving and Stabilizing Shampoo using Adam"). It
+    learns a small difference between two correlated inputs as fast as their sum.
+    """
+
+    def __init__(self, layer: Tensor, decay: float) -> None:
+        self.weights = [layer]
+        self._decay = decay
+        self._updates = 0
+        self._covariance = layer.new_zeros(len(layer), len(layer))
+        self._basis = torch.eye(len(layer), device=layer.device)
+        self._mean, self._square = torch.zeros_like(layer), torch.zeros_like(layer)  # of the gradient, in the basis
+
+    def step(self, step_size: float) -> None:
+        [layer] = self.weights
+        assert layer.grad is not None
+        self._follow(layer.grad)
+        rotated = self._basis.T @ layer.grad
+        self._mean.lerp_(rotated, 1 - _BETAS[0])
+        self._square.lerp_(rotated.square(), 1 - _BETAS[1])
+        self._updates += 1
+        bias_correction = (1 - _BETAS[1] ** self._updates) ** 0.5 / (1 - _BETAS[0] ** self._updates)
+        change = self._mean / (self._square.sqrt() + _EPSILON)
+        layer.addmm_(self._basis, change, beta=1 - step_size * self._decay, alpha=-step_size * bias_correction)
+        layer.grad = None
+
+    def _follow(self, gradient: Tensor) -> None:
+        """Keep the covariance and its basis roughly up to date."""
+        if self._updates % _COVARIANCE_PERIOD == 0:
+            self._covariance.addmm_(gradient, gradient.T, beta=_COVARIANCE_DECAY)
+        period = _EARLY_BASIS_PERIOD if self._updates < _EARLY_UPDATES else _BASIS_PERIOD
+        if self._updates % period == 0 and self._covariance.isfinite().all():
+            mean = self._basis @ self._mean
+            # In single precision, LAPACK can fail to converge on a covariance of low rank.
+            self._basis = torch.linalg.eigh(self._covariance.cpu().double()).eigenvectors.to(gradient)
+            self._mean = self._basis.T @ mean
 
 
 def run_adam(
@@ -118,12 +161,16 @@ def run_adam(
     learner: Learner,
     without_decay: Iterable[tuple[Tensor, float]] = (),
     title: str = "Training",
+    soap: bool = False,
 ) -> None:
     """Train the weights in place with AdamW, on `loss(update)`.
 
     The tensors in `without_decay` are trained too, with no weight decay. Each comes with a factor on its step size.
+    With `soap`, the weights must be matrices, and SOAP trains them.
     """
-    groups = [_AdamGroup(weights, learner.weight_decay, 1.0)]
+    decay = learner.weight_decay
+    groups: list[_AdamGroup | _SoapGroup]
+    groups = [_SoapGroup(layer, decay) for layer in weights] if soap else [_AdamGroup(weights, decay, 1.0)]
     groups += [_AdamGroup([weight], 0.0, factor) for weight, factor in without_decay]
     trained = [weight.requires_grad_() for group in groups for weight in group.weights]
     for update, step_size in stage(enumerate(learner.step_sizes(np.arange(updates), updates)), updates, title):
