@@ -72,10 +72,12 @@ def test_the_example_of_a_layout_gives_the_policy_of_the_same_arrays(mtil, monke
     steps = [{"run": row // 50, "joints": [*each], "command": [np.tanh(each[0])]} for row, each in enumerate(joints)]
     Path("log.jsonl").write_text("\n".join(map(json.dumps, steps)))
     with without_lab_modules():
-        assert mtil("fit new_layout:log.jsonl --updates 200") == 0
+        assert mtil("fit new_layout:log.jsonl --method mtbc-tuned --updates 200") == 0
         assert mtil("fit new_layout:log.jsonl --out log.jsonl") == 1
         assert mtil("fit json:log.jsonl") == 1
     output = capsys.readouterr().err
     assert all(text in output for text in ("200 steps in 4 episodes", "would overwrite", "needs a function read(path)"))
-    expected = fit([{"obs": joints, "acts": np.tanh(joints[:, :1]), "episode_lengths": [50] * 4}], updates=200)
+    expected = fit(
+        [{"obs": joints, "acts": np.tanh(joints[:, :1]), "episode_lengths": [50] * 4}], "mtbc-tuned", updates=200
+    )
     np.testing.assert_equal(load_prior("prior.npz").network.arrays(), expected.network.arrays())

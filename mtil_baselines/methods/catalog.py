@@ -91,7 +91,7 @@ ARM_BASELINES: dict[str, Any] = {
 }
 BASELINES = STATE_BASELINES | PIXEL_BASELINES | ARM_BASELINES
 PAPER_BASELINES = tuple(_ON_THE_NINE)  # those whose scores ship on the paper's ids
-# These differ in kind. A printed table shows the other baselines for states only if it is asked to.
+# The default method, and some that differ in kind. A printed table shows the others for states only if asked to.
 LEADING_BASELINES = (
     "parts-ensemble",
     "parts-first",

@@ -30,11 +30,11 @@ from mtil_baselines.methods.flow import Flow
 from mtil_baselines.methods.parts_first import PartsFirst, PartsPrior, TargetFit
 from mtil_baselines.methods.sequence import OnWindows
 from mtil_envs.data.demos import Demonstrations
-from mtil_envs.policies.chunk_policy import ChunkPolicy, ChunkScaling
+from mtil_envs.policies.chunk_policy import ChunkPolicy
 from mtil_envs.spec.actions import ActionSpace
 from mtil_envs.storage import from_arrays, prefixed, to_arrays, within
 
-_SETTINGS_OF_A_FLOW = (*(setting.name for setting in fields(OnWindows)), "pretrain_updates", "updates", "earliness")
+_SETTINGS_OF_A_FLOW = (*(setting.name for setting in fields(OnWindows)), "pretrain_updates", "earliness")
 _SAMPLED_MOVES = 2048
 
 EnsemblePrior = Sequence[PartsPrior | SequencePrior]  # the members take these in turn; all have the same replay
@@ -61,6 +61,7 @@ class PartsEnsemble(PartsFirst):
     most_gate_factor: float = 3.0
 
     adapt_settings: ClassVar[tuple[str, ...]] = (*PartsFirst.adapt_settings, "displacement", "most_gate_factor")
+    _longest_history: ClassVar[int] = 1
     _updates_per_step: ClassVar[float] = 0.5
 
     def pretrain(self, sources: Sequence[Demonstrations], seed: int) -> EnsemblePrior:  # type: ignore[override]
@@ -72,7 +73,8 @@ class PartsEnsemble(PartsFirst):
 
     def adapt(self, prior: EnsemblePrior, target: Demonstrations, seed: int) -> ChunkPolicy:  # type: ignore[override]
         """One policy that holds all members. It runs in NumPy alone."""
-        adapt: Any = self._flow().adapt if isinstance(prior[0], SequencePrior) else super().adapt
+        flow = replace(self._flow(), updates=self.updates)
+        adapt: Any = flow.adapt if isinstance(prior[0], SequencePrior) else super().adapt
         policies = [adapt(its, target, each) for its, each in zip(cycle(prior), self._member_seeds(seed))]
         encoder = _stacked([policy.encoder for policy in policies])
         denoiser = _stacked([policy.denoiser for policy in policies])
@@ -81,8 +83,14 @@ class PartsEnsemble(PartsFirst):
 
     def for_an_arm(self) -> Self:
         """With the `history`, `chunk` and `play` that a flow has on one."""
-        flow = self._flow().for_an_arm()
-        return replace(self, history=flow.history, chunk=flow.chunk, play=flow.play)
+        return self._with_windows_of(self._flow().for_an_arm())
+
+    def for_states(self, states: Episodes) -> Self:
+        """With the `history`, `chunk` and `play` that suit these states."""
+        is_of_one_source = not states.tasks.any()
+        return (
+            self._with_windows_of(self._flow().for_states(states)) if is_of_one_source else super().for_states(states)
+        )
 
     def prior_arrays(self, prior: EnsemblePrior) -> dict[str, np.ndarray]:
         """The replay is stored once."""
@@ -104,9 +112,8 @@ class PartsEnsemble(PartsFirst):
     def _flow(self) -> Flow:
         return Flow(**{name: getattr(self, name) for name in _SETTINGS_OF_A_FLOW})
 
-    def _scaling_and_play(self, sources: Episodes) -> tuple[ChunkScaling, int]:
-        method = replace(self, history=self.history or 1) if sources.tasks.any() else self._flow()
-        return OnWindows._scaling_and_play(method, sources)
+    def _with_windows_of(self, flow: Flow) -> Self:
+        return replace(self, history=flow.history, chunk=flow.chunk, play=flow.play)
 
     def _uses_soap(self, play: int) -> bool:
         return self.soap and play > 1

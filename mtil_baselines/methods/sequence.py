@@ -54,6 +54,7 @@ class OnWindows(Baseline):
     # What a subclass predicts and plays where the actions are smooth.
     _usual_chunk: ClassVar[int]
     _longest_play: ClassVar[int]
+    _longest_history: ClassVar[int] = 2
     _whitens: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -76,7 +77,7 @@ class OnWindows(Baseline):
         play = self.play or windows.steps_to_play(sources, self._longest_play)
         smooth = play > 1
         chunk = self.chunk or (max(play, self._usual_chunk) if smooth else 1)
-        history = self.history or (2 if smooth and not windows.shows_motion(sources) else 1)
+        history = self.history or (self._longest_history if smooth and not windows.shows_motion(sources) else 1)
         usual_floor = (0.01 if smooth else 1.0) if self._whitens else None
         variance_floor = self.variance_floor or usual_floor
         angles = windows.wrapping_angles(sources) & self.angles

@@ -14,7 +14,7 @@ from mtil_baselines.suites.catalog import suite_scores
 from mtil_baselines.suites.suite import CEILING
 
 CONTRASTED = ("hierarchical", "bc-tuned", "mtbc-shrunk-tuned")
-TUNED_ON_BOTH = ("parts-first", "chunked", "lora", "data-retrieval", "transformer")
+TUNED_ON_BOTH = ("parts-ensemble", "parts-first", "chunked", "lora", "data-retrieval", "transformer")
 
 
 def headlines(scores: pd.DataFrame) -> pd.Series:

@@ -61,7 +61,7 @@ def report(policy: BasePolicy, episodes: list[np.ndarray]) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="one task, whose observation and action are the same joints")
-    parser.add_argument("--method", nargs="+", default=["mtbc-tuned", "parts-first"], help="default: %(default)s")
+    parser.add_argument("--method", nargs="+", default=["mtbc-tuned", "parts-ensemble"], help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     arguments = parser.parse_args()
     [task] = read_tasks([arguments.data], None, Naming(), "folder")

@@ -43,7 +43,7 @@ def best_coverage(env: gym.Env, policy: BasePolicy, seed: int, step_seconds: lis
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="pusht_cchi_v7_replay.zarr")
-    parser.add_argument("--method", default="flow", help="default: flow")
+    parser.add_argument("--method", help="default: that of `fit`")
     parser.add_argument("--episodes", type=int, default=100, help="with the seeds from 0 on (default: 100)")
     parser.add_argument("--seed", type=int, default=0, help="of the training (default: 0)")
     parser.add_argument("--updates", type=int, help="of pretraining (default: the method's own)")

@@ -77,7 +77,9 @@ def trained(data, method="mtbc-tuned", updates=1000, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["mtbc-tuned", "retrieval", "chunked", "flow", "parts-first", "transformer"])
+@pytest.mark.parametrize(
+    "method", ["mtbc-tuned", "retrieval", "chunked", "flow", "parts-first", "parts-ensemble", "transformer"]
+)
 def test_each_kind_of_policy_sets_off_follows_the_motion_and_seldom_meets_its_limits(method):
     data = recording(HOME, ABOVE, ASIDE)
     policy = trained(data, method, updates=1000 if method in ("mtbc-tuned", "retrieval") else 400)
@@ -189,7 +191,7 @@ def test_the_sources_range_counts_where_the_target_has_few_episodes(episodes, hi
     ],
 )
 def test_an_observation_that_cannot_be_right_is_refused_with_its_joint(observation, cause):
-    policy = fit([ramps()], updates=5).transfer(ramps())
+    policy = fit([ramps()], "mtbc-tuned", updates=5).transfer(ramps())
     for _ in range(2):
         with pytest.raises(ValueError, match=cause):
             policy(observation)
@@ -203,7 +205,7 @@ def test_an_observation_that_cannot_be_right_is_refused_with_its_joint(observati
 def test_limits_are_printed_stored_and_changed(mtil, capsys):
     [episode] = ramps(1)
     np.savez("arm", obs=np.c_[episode["obs"]["pan"]], action=episode["action"][:, :1])
-    assert mtil("fit arm.npz --updates 5 --rate 25 --actions continuous") == 0
+    assert mtil("fit arm.npz --method mtbc-tuned --updates 5 --rate 25 --actions continuous") == 0
     assert mtil("transfer prior.npz arm.npz --limit step=0.5 --limit ACTION:high=40") == 0
     printed = capsys.readouterr().err.splitlines()
     assert printed[-2].split()[:4] == ["action", "-1.92", "40", "0.5"]
@@ -250,7 +252,7 @@ def test_an_action_that_goes_all_the_way_around_is_refused_and_one_between_two_b
     with pytest.raises(ValueError, match="the action action is an angle that wraps around"):
         fit([{"obs": turning[:-1], "action": turning[1:]}])
     inputs = np.sin(np.arange(300) / 9)
-    policy = fit([{"obs": inputs, "action": np.sign(inputs + 0.01) * np.pi}], updates=300)
+    policy = fit([{"obs": inputs, "action": np.sign(inputs + 0.01) * np.pi}], "mtbc-tuned", updates=300)
     assert policy.transfer({"obs": inputs, "action": np.sign(inputs + 0.01) * np.pi})([0.9]) > 2.5
 
 
@@ -261,7 +263,7 @@ def test_a_target_in_other_units_is_named_and_gets_a_policy_in_its_own(unit):
         {"obs": states_of(each) * unit + offset, "action": each["action"] * unit + offset}
         for each in recording(HOME, ABOVE, episodes=4, seed=1)
     ]
-    prior = fit([recording(HOME, ABOVE)], updates=1000)
+    prior = fit([recording(HOME, ABOVE)], "mtbc-tuned", updates=1000)
     with pytest.warns(UserWarning, match=r"other ranges than the sources in pan \(.*look like other units"):
         policy = prior.transfer(data)
     position = HOME * unit + offset
@@ -277,7 +279,7 @@ def test_sources_in_different_units_are_named():
         {"obs": np.radians(states_of(each)), "action": np.radians(each["action"])} for each in recording(HOME, ABOVE)
     ]
     with pytest.warns(UserWarning, match="the numbers of source 1 are far smaller"):
-        fit([recording(HOME, ABOVE), small], updates=5)
+        fit([recording(HOME, ABOVE), small], "mtbc-tuned", updates=5)
 
 
 def waves(gain, fourth_input, units, seed):

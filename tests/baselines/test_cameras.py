@@ -120,7 +120,7 @@ def test_the_command_says_what_it_used_and_goes_on_after_a_kill(few, mtil, monke
     assert mtil(command) == 0
     np.testing.assert_equal(dict(np.load("policy.npz")), dict(np.load("whole.npz")))
     assert (
-        f"Trained flow on 4 episodes with 64 steps. It takes 2 numbers and the cameras {CAMERA}"
+        f"Trained parts-ensemble on 4 episodes with 64 steps. It takes 2 numbers and the cameras {CAMERA}"
         in capsys.readouterr().err
     )
     assert load_policy("policy.npz").limits.step.tolist() == [3, 3]

@@ -227,7 +227,7 @@ def test_positions_are_brought_to_one_rate():
         np.c_[fast.observations, fast.actions], np.c_[slow.observations, slow.actions], atol=1e-3
     )
     assert "Brought to a rate of 20 Hz: source 0 from 30 Hz" in said(fast)
-    prior = fit([at(30, 91)], updates=5, actions="continuous")
+    prior = fit([at(30, 91)], "mtbc-tuned", updates=5, actions="continuous")
     with pytest.raises(ValueError, match="has a rate of 20 Hz, and the sources of 30 Hz: pass --rate 30 and run"):
         prior.transfer(at(20, 61))
     assert prior.transfer(at(20, 61), rate=30).rate == 30
@@ -317,7 +317,7 @@ def test_a_target_is_picked_by_the_folders_own_numbers_or_by_words(mtil, capsys,
     lerobot(frame, texts=["Push it.", "lift the cup", "lift it up", "push it"])
     assert [task.episode_count for task in cleaned("robot")] == [2, 1, 1]
     assert [task.episode_count for task in cleaned("robot", task_per="folder")] == [4]
-    assert mtil("fit robot --updates 5") == 0
+    assert mtil("fit robot --method mtbc-tuned --updates 5") == 0
     capsys.readouterr()
     assert mtil(f"transfer prior.npz robot {flags}") == 0
     assert f": {sum(episodes) + 2 * len(episodes)} steps in {len(episodes)} episode" in capsys.readouterr().err

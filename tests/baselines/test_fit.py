@@ -48,7 +48,7 @@ def test_names_go_from_the_file_to_the_stored_policy_in_their_order(mtil, capsys
 def test_a_policy_takes_a_dictionary_of_numbers_or_of_arrays():
     rows = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)
     data = {"obs": {"arm": {"qpos": rows[:, :2]}, "grip": rows[:, 2]}, "action": rows[:, :2]}
-    policy = fit([data], updates=100).transfer(data)
+    policy = fit([data], "mtbc-tuned", updates=100).transfer(data)
     assert policy.inputs == ("arm/qpos[0]", "arm/qpos[1]", "grip")
     for index in (0, slice(0, 1), slice(0, 2), slice(None)):
         some = rows[index]
@@ -68,7 +68,7 @@ def test_a_policy_takes_a_dictionary_of_numbers_or_of_arrays():
 @pytest.mark.parametrize("noise", [(0, 1e-17), (1, 3e-8)])
 def test_a_column_of_rounding_noise_is_not_scaled_up(noise):
     data = driving().assign(obs_tilt=np.random.default_rng(1).normal(*noise, 200))
-    policy = fit([data], updates=300).transfer(data)
+    policy = fit([data], "mtbc-tuned", updates=300).transfer(data)
     assert np.abs(policy.network.w1).max() < 100
     assert policy([0.5, 0.25, noise[0] + 1e-6]) == pytest.approx([0.5, -0.25], abs=0.05)
 
@@ -229,7 +229,7 @@ def test_an_input_that_is_the_last_action_is_named(discrete):
         data["action_throttle"] = np.digitize(data["obs_gap"], [-0.3, 0.3])
     last = data.groupby("episode")["action_throttle"].shift(fill_value=0)
     with pytest.warns(UserWarning, match="the last action is among the inputs, as obs_command. "):
-        fit([data.assign(obs_command=(last == 1) if discrete else 30 * last + 5)], updates=100)
+        fit([data.assign(obs_command=(last == 1) if discrete else 30 * last + 5)], "mtbc-tuned", updates=100)
 
 
 def test_a_prior_of_version_1_reads_a_target_in_the_order_that_it_was_trained_on():

@@ -42,7 +42,8 @@ def test_its_file_takes_from_mtil_only_what_a_lab_has():
 
 def test_the_baselines_ship_whole_on_the_same_data_with_the_constants_of_our_own_suites():
     scores, ours = suite_scores("metaworld"), pd.concat([suite_scores(1), suite_scores(2)])
-    names = [*suite_scores(1)["method"], "parts-first", "chunked", "lora", "data-retrieval", "transformer"]
+    names = [*suite_scores(1)["method"], "parts-ensemble", "parts-first", "flow", "chunked"]
+    names += ["lora", "data-retrieval", "transformer"]
     shortfalls = {name: shortfall(metaworld.SUITE, rows) for name, rows in scores.groupby("method")}
     assert shortfalls == dict.fromkeys(names, "")
     assert set(map(tuple, scores[["method", "settings"]].values)) <= set(

@@ -142,7 +142,9 @@ def test_lora_and_data_retrieval_share_the_pretraining_of_chunked():
     assert identity("chunked") != identity("lora", history=3)
 
 
-@pytest.mark.parametrize("name", ["anil", "adapters", "hierarchical", "chunked", "flow", "lora", "parts-first"])
+@pytest.mark.parametrize(
+    "name", ["anil", "adapters", "hierarchical", "chunked", "flow", "lora", "parts-first", "parts-ensemble"]
+)
 def test_a_shared_pretraining_reads_no_setting_of_the_adaptation(name):
     method, source = make_baseline(name, pretrain_updates=1), task(np.sin)
     expected = method.prior_arrays(method.pretrain([source], 0))

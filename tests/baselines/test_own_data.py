@@ -232,7 +232,7 @@ def test_each_method_learns_through_the_commands_what_it_does_in_python(mtil, me
 def test_diversity_puts_the_nearest_source_first_and_no_input_is_overwritten(mtil, capsys):
     for name, gain in (("far", -1), ("near", 0.5), ("target", 0.6)):
         np.savez(name, **task(gain))
-    assert mtil("fit far.npz near.npz --updates 300") == 0
+    assert mtil("fit far.npz near.npz --method mtbc-tuned --updates 300") == 0
     assert mtil("diversity prior.npz target.npz") == 0
     assert [line.split()[-1] for line in capsys.readouterr().out.splitlines()[-2:]] == ["near.npz", "far.npz"]
     assert mtil("transfer prior.npz target.npz --out target.npz") == 1

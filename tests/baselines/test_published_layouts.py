@@ -250,12 +250,12 @@ def test_robomimics_validation_episodes_are_measured_on_and_never_trained_on(cap
     with h5py.File(robomimic(), "a") as file:
         file.update({"mask/train": [b"demo_0"], "mask/valid": [b"demo_10", b"demo_11"], "mask/better": [b"demo_1"]})
     clean = {"obs": OBS[: ENDS[9]], "acts": ACTS[: ENDS[9]], "episode_ends": ENDS[:10]}
-    prior = fit(["task.hdf5"], updates=100)
+    prior = fit(["task.hdf5"], "mtbc-tuned", updates=100)
     policy = prior.transfer("task.hdf5")
     printed = capsys.readouterr().err
     assert printed.count("on the file's 2 validation episodes") == 2
     assert "These masks were not applied: better" in printed
-    clean_prior = fit([clean], updates=100, held_out=0)
+    clean_prior = fit([clean], "mtbc-tuned", updates=100, held_out=0)
     np.testing.assert_equal(prior.network.arrays(), clean_prior.network.arrays())
     np.testing.assert_equal(policy.network.arrays(), clean_prior.transfer(clean).network.arrays())
 
@@ -403,7 +403,7 @@ def test_each_of_lerobots_tasks_is_a_task_and_a_target_is_one_of_them(version, c
         f"robot: {text}" for text in ("Pick the cube", "Pick the cube and lift it", "Push the cube")
     ]
     np.testing.assert_array_equal(tasks[1].observations, OBS[np.concatenate(EPISODES[1::3])])
-    prior = fit([folder], updates=100, cameras=[])
+    prior = fit([folder], "mtbc-tuned", updates=100, cameras=[])
     for which, index in ((2, 2), ("PUSH", 2), ("pick the cube", 0), ("lift", 1)):
         capsys.readouterr()
         prior.transfer(folder, task=which)
@@ -491,8 +491,8 @@ def test_a_minari_data_set_whose_actions_start_at_1(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     gears = (OBS[:, :2] > 0).sum(axis=1)
     name = minari_data_set(np.r_[OBS, OBS[:1]], gears + 1, spaces.Box(-9, 9, (3,)), spaces.Discrete(3, start=1))
-    fit([name], updates=200).save("prior.npz")
-    prior, clean = load_prior("prior.npz"), fit([{"obs": OBS, "acts": gears}], updates=200)
+    fit([name], "mtbc-tuned", updates=200).save("prior.npz")
+    prior, clean = load_prior("prior.npz"), fit([{"obs": OBS, "acts": gears}], "mtbc-tuned", updates=200)
     np.testing.assert_equal(prior.network.arrays(), clean.network.arrays())
     prior.transfer({"obs": OBS, "acts": gears + 1}).save("policy.npz")
     assert (load_policy("policy.npz")(OBS) == gears + 1).mean() > 0.95

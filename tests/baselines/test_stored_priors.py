@@ -35,6 +35,7 @@ def test_a_stored_prior_gives_the_same_policy_and_a_stored_policy_the_same_actio
         ("transformer", "", True),
         ("chunked", ", and 80 recorded steps with their actions", False),
         ("parts-first", ", and 80 recorded steps with their actions", False),
+        ("parts-ensemble", ", and 80 recorded steps with their actions", False),
     ],
 )
 def test_saving_says_which_recordings_a_file_holds(name, in_prior, in_policy, tmp_path, capsys):
