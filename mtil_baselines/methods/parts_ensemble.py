@@ -8,7 +8,8 @@ In a slow scene, where a hand moves among things, a member differs from `parts-f
 - SOAP pretrains it, since precise motion depends on small differences between correlated inputs.
 - It is fine-tuned on made-up steps. Each is a step of the target whose inputs x are moved by some d. Its chunk moves by
   f(x + d) - f(x), where f is the network before the fine-tuning. So the policy keeps the sources' way of steering back.
-- An open gate costs more with each of the target's first few episodes, as those show which inputs do not matter.
+- Given several episodes, its gates open for all that moves in them, even if no source needed that. An open gate for a
+  thing that lies still costs more with each of the first few episodes, as those show whether the thing matters.
 
 Parts say how tasks differ, so one source gives them nothing to learn. Each member is then a `flow` with a prior
 of its own, which learns the several ways in which that one task is done.
@@ -36,6 +37,7 @@ from mtil_envs.storage import from_arrays, prefixed, to_arrays, within
 
 _SETTINGS_OF_A_FLOW = (*(setting.name for setting in fields(OnWindows)), "pretrain_updates", "earliness")
 _SAMPLED_MOVES = 2048
+_LEAST_MOTION = 0.25  # of a column within most episodes, as a share of its deviation in the sources
 
 EnsemblePrior = Sequence[PartsPrior | SequencePrior]  # the members take these in turn; all have the same replay
 
@@ -126,6 +128,15 @@ def _stacked(members: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
     return [np.stack(layers) for layers in zip(*members, strict=True)]
 
 
+def _moving_inputs(prior: PartsPrior, target: Episodes) -> np.ndarray:
+    """Which of the `window_features` change within the episodes. A difference counts if both its columns do."""
+    ranges = [np.ptp(episode, axis=0) for episode in np.split(target.observations, target.ends[:-1])]
+    moves = np.median(ranges, axis=0) > _LEAST_MOTION * prior.replay.observations.std(axis=0)
+    angles, pairs = prior.scaling.angles, prior.scaling.pairs
+    of_one_step = np.concatenate([moves[~angles], moves[angles], moves[angles], moves[pairs].all(axis=1)])
+    return np.tile(of_one_step, prior.scaling.history)
+
+
 class _SlowSceneFit(TargetFit):
     _method: PartsEnsemble
 
@@ -133,6 +144,7 @@ class _SlowSceneFit(TargetFit):
         self, method: PartsEnsemble, prior: PartsPrior, target: Episodes, space: ActionSpace, rng: np.random.Generator
     ) -> None:
         super().__init__(method, prior, target, space, rng)
+        self._is_still = self._steps.inputs.new_ones(len(prior.scaling.whitening))  # until the weights are fitted
         # The ways in which the world can move: how the inputs change over a step of the sources.
         windows = prior.replay.windows(rng.integers(len(prior.replay), size=_SAMPLED_MOVES), prior.scaling.history + 1)
         self._moves = prior.scaling.inputs(windows[:, :-1]) - prior.scaling.inputs(windows[:, 1:])
@@ -142,7 +154,15 @@ class _SlowSceneFit(TargetFit):
             {name: each.clone() for name, each in tensors.items()} for tensors in (self.weights, self.parts)
         ]
         self._outputs_before = outputs(self.weights, self.parts, self._steps.inputs[None])[0]
+        if "gates" in self.parts and len(self._target.ends) > 1:  # one episode would be learnt by heart
+            self._is_still = tensor(~_moving_inputs(self._prior, self._target), self._method.device)
+            self.parts["gates"][..., self._is_still == 0] = self._method.gate_limit
         super().fit_weights(updates, step_size)
+
+    def _costly_gates(self) -> Tensor:
+        if "gates" not in self.parts:
+            return super()._costly_gates()
+        return (self.parts["gates"].sigmoid() * self._is_still).sum((1, 2))
 
     def _finetuning_loss(self, size: int, jitter: float, gate_share: float) -> Tensor:
         method, rng = self._method, self._rng

@@ -281,10 +281,14 @@ class TargetFit:
         action_numbers = self._step_count * self._target.action_size
         return self._method.pull * self._prior.source_error * distances / action_numbers
 
+    def _costly_gates(self) -> Tensor:
+        """How many open gates each candidate pays for."""
+        return _open_gates(self.parts)
+
     def _penalties(self, gate_share: float = 1.0) -> Tensor:
         """Those on each candidate's gates and maps. A map costs less to move if the sources have moved theirs."""
         method, steps = self._method, self._step_count
-        total = gate_share * method.gate_cost * _open_gates(self.parts) / np.sqrt(max(steps, method.compared_steps))
+        total = gate_share * method.gate_cost * self._costly_gates() / np.sqrt(max(steps, method.compared_steps))
         for name in filter(self._fitted_parts().__contains__, _MAPS):
             sizes = ((self.parts[name] - self._means[name]).square().sum((1, 2)) + 1e-4).sqrt()
             total = total + getattr(method, f"{name}_pull") * sizes / (1 + _size(self._sources[name]) ** 2) / steps

@@ -7,9 +7,14 @@ import pytest
 from gymnasium import spaces
 
 from mtil_baselines import baseline, extras, fit, load_prior, train
+from mtil_baselines.learners.episodes import Episodes
 from mtil_baselines.learners.learner import SEQUENCE_LEARNER
+from mtil_baselines.learners.pairs import Pairs
 from mtil_baselines.learners.torch import torch
 from mtil_baselines.learners.torch.fit import run_adam
+from mtil_baselines.learners.windows import chunk_scaling
+from mtil_baselines.methods.parts_ensemble import _moving_inputs
+from mtil_baselines.methods.parts_first import PartsPrior
 from mtil_envs import Demonstrations, load_policy
 
 pytestmark = pytest.mark.newest_only
@@ -115,3 +120,12 @@ def test_without_torch_the_default_names_the_extra_and_a_method_that_needs_none(
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     with pytest.raises(ImportError, match=r'mtbc-tuned needs no torch.*pip install "\.\[torch\]"'):
         call(["never read.npz"])
+
+
+def test_an_input_moves_if_its_columns_do_within_most_episodes():
+    """Columns 0 and 1 move, and column 2 lies elsewhere in each episode. It is nudged in one."""
+    observations = np.float32([[0, 0, 0], [1, 1, 0], [0, 1, 1], [1, 0, 1], [0, 0, 0], [1, 1, 1]])
+    data = Episodes(observations, np.zeros((6, 1)), np.array([2, 4, 6]), np.zeros(3, int), 1)
+    scaling = chunk_scaling(data, 1, 1, np.zeros(3, bool), Pairs(np.array([[0, 1], [0, 2]]), np.ones(2)), None)
+    prior = PartsPrior(scaling, {}, 4, {}, 0.0, data)
+    assert _moving_inputs(prior, data).tolist() == [True, True, False, True, False]
