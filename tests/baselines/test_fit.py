@@ -107,7 +107,7 @@ def test_settings_reach_the_method_and_are_stored_with_the_prior(mtil, capsys):
         ("--set hidden=7", "it has learner.standardize"),
         ("--set pretrain_updates=many", "like 5000"),
     ):
-        assert mtil(f"fit task.csv {flags}") == 1
+        assert mtil(f"fit task.csv --method mtbc-tuned {flags}") == 1
         assert cause in capsys.readouterr().err
 
 

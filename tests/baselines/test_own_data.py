@@ -81,7 +81,7 @@ def test_every_way_of_saving_gives_the_same_steps(data, lengths, discrete):
 def stored(tmp_path_factory):
     """Each format's reader, and a whole file of it."""
     folder, data = tmp_path_factory.mktemp("formats"), mtil_envs.demonstrations("Pendulum", 0, 5)
-    prior = mtil_baselines.fit([data], updates=50)
+    prior = mtil_baselines.fit([data], "mtbc-tuned", updates=50)
     data.save(folder / "demonstrations")
     prior.save(folder / "prior")
     prior.transfer(data, updates=1).save(folder / "policy")
@@ -207,8 +207,8 @@ def test_integers_that_may_not_be_categories_need_one_too(values):
 def test_one_hot_actions_are_choices_if_the_user_says_so():
     observations, choices = task(1, discrete=True).values()
     data = {"obs": observations, "acts": np.eye(2)[choices]}
-    scores = mtil_baselines.fit([data], updates=200).transfer(data)(observations)
-    chosen = mtil_baselines.fit([data], actions="discrete", updates=200).transfer(data)(observations)
+    scores = mtil_baselines.fit([data], "mtbc-tuned", updates=200).transfer(data)(observations)
+    chosen = mtil_baselines.fit([data], "mtbc-tuned", actions="discrete", updates=200).transfer(data)(observations)
     assert (scores.argmax(axis=1) == choices).mean() > 0.95
     assert (chosen == choices).mean() > 0.95
 
@@ -287,7 +287,7 @@ def in_other_units(data, observation=(256, 32), action=(1500, 250)):
 
 def test_a_pendulum_is_cloned_in_an_encoders_and_a_servos_units(capsys):
     *sources, target = (in_other_units(mtil_envs.demonstrations("Pendulum", k, 2000)) for k in (3, 7, 20, 28))
-    policy = mtil_baselines.fit(sources, updates=1500).transfer(target)
+    policy = mtil_baselines.fit(sources, "mtbc-tuned", updates=1500).transfer(target)
     definition, expert = lookup("Pendulum"), mtil_envs.load_expert("Pendulum", 28)
     returns = episode_returns(
         definition, 28, lambda x: (policy(256 + 32 * x) - 1500) / 250, start_seeds(definition, 28)
@@ -331,7 +331,7 @@ def test_a_policy_that_learnt_nothing_says_so(mtil, capsys):
 
 
 def test_actions_that_are_noise_are_told_by_the_held_out_steps():
-    prior = mtil_baselines.fit([task(1), task(2)], updates=100)
+    prior = mtil_baselines.fit([task(1), task(2)], "mtbc-tuned", updates=100)
     with pytest.warns(UserWarning, match="Held-out error"):
         prior.transfer(task(1, 50) | {"actions": np.random.default_rng(1).normal(size=50)})
 
