@@ -78,7 +78,7 @@ def few(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prior_file(robot):
-    fit([robot], updates=500, held_out=0, settings={"encoder.side": 64, "encoder.copies": 3}).save(
+    fit([robot], "flow", updates=500, held_out=0, settings={"encoder.side": 64, "encoder.copies": 3}).save(
         robot.parent / "prior.npz"
     )
     return robot.parent / "prior.npz"

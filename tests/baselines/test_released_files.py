@@ -132,3 +132,11 @@ def test_the_files_that_macos_leaves_in_a_folder_are_passed_over(tmp_path):
     for path in list(folder.rglob("*.json")):
         path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
     assert len(read_folders([folder]).tables["main"]) == 8
+
+
+def test_a_prior_of_version_3_and_an_ensemble_of_version_2_still_imitate_demonstrations_of_version_2():
+    folder = FORMAT_1.with_name("format-3")
+    data = load_demonstrations(folder / "demonstrations.npz")
+    for policy in (load_policy(folder / "policy.npz"), load_prior(folder / "prior.npz").transfer(data, updates=20)):
+        taken = np.array([policy(each) for each in data.observations])
+        assert np.mean((taken - data.actions) ** 2) < 0.5 * data.actions.var()
