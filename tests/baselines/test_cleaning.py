@@ -82,8 +82,9 @@ def test_a_task_whose_point_is_to_hold_still_is_kept():
     assert "among them 1 episode in which nothing moves" in said(task)
 
 
-def test_a_torque_that_comes_to_rest_with_an_angle_is_no_position():
-    data = demonstrations("Pendulum", 30, 4000)
+@pytest.mark.parametrize(("variant", "steps"), [(30, 4000), (0, 200), (5, 1000), (6, 1000), (10, 4000)])
+def test_a_torque_that_comes_to_rest_with_an_input_is_no_position(variant, steps):
+    data = demonstrations("Pendulum", variant, steps)
     [task] = cleaned(data)
     assert task.positions.tolist() == [-1]
 

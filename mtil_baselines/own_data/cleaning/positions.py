@@ -17,6 +17,7 @@ _ROUGHEST = 0.5  # mean squared change in a step over the variance within episod
 _CANDIDATES = 4  # inputs, for each action
 _NEAR, _NEAR_IF_QUIET, _SAME = 0.4, 0.1, 0.05  # the median gap between an action and an input, in deviations
 _LEAST_CORRELATION = 0.5  # a torque and an angle that both come to rest at 0 are near each other too
+_NEAR_IN_MOTION, _LEAST_PULL = 0.8, 0.5  # a mean gap in deviations; the correlation of the gap with the velocity
 _LEAST_LEAD = 0.3  # in steps
 _MOST_WIDENING = 4
 _VELOCITY_CORRELATION = 0.8
@@ -115,6 +116,7 @@ def _find_positions(tasks: Sequence[Task]) -> tuple[np.ndarray, np.ndarray]:
         gaps = {each: np.median(np.abs(commands - inputs[:, each])) for each in closest}
         near = [each for each in closest if gaps[each] < _NEAR * min(commands.std(), inputs[:, each].std())]
         near = [each for each in near if correlations(commands[:, None], inputs[:, [each]]) > _LEAST_CORRELATION]
+        near = [each for each in near if _follows_in_motion(commands, inputs[:, each], velocities[:, each])]
         leads = {each: _lead(commands - inputs[:, each], velocities[:, each]) for each in near}
         if followers := [each for each in near if leads[each] > _LEAST_LEAD]:
             positions[action] = followers[0]
@@ -132,6 +134,13 @@ def _sample(tasks: Sequence[Task]) -> list[np.ndarray]:
         rows = later[:-1][np.diff(later) == 1][::stride]
         parts.append((task.actions[rows], inputs[rows], (inputs[rows + 1] - inputs[rows - 1]) / 2))
     return [np.concatenate(each, dtype=float) for each in zip(*parts, strict=True)]
+
+
+def _follows_in_motion(commands: np.ndarray, inputs: np.ndarray, velocities: np.ndarray) -> bool:
+    """A moving joint stays near its command, or is pulled across the gap. A torque is near an input only at rest."""
+    gaps = commands - inputs
+    is_near = np.average(np.abs(gaps), weights=np.abs(velocities)) < _NEAR_IN_MOTION * min(commands.std(), inputs.std())
+    return bool(is_near or correlations(gaps[:, None], velocities[:, None])[0, 0] > _LEAST_PULL)
 
 
 def _lead(gaps: np.ndarray, velocities: np.ndarray) -> float:
