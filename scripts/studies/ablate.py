@@ -20,7 +20,8 @@ def without(method: str, part: str) -> dict[str, str]:
 
 ABLATIONS: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
     "parts-ensemble": {
-        "the ensemble": ("sensors", {"members": 1}),
+        "the ensemble, in a fast scene": ("sensors", {"members": 1}),
+        "the ensemble, in a slow scene": ("known", {"members": 1}),
         "SOAP": ("known", {"soap": False}),
         "the made-up steps": ("known", {"displacement": 0.0}),
         "the dearer gates": ("compose", {"most_gate_factor": 1.0}),
