@@ -46,7 +46,7 @@ def test_the_command_draws_the_leading_baselines_curves_beside_a_labs(mtil, monk
     Path("curved.py").write_text(f"from {__name__} import Copies")
     assert mtil("suite --method curved:Copies --tasks lake --seeds 1 --targets 1 --workers 1 --M 10 40") == 0
     sizes = pd.read_csv("results/scores-suite.csv").groupby("method")["M"].apply(list).to_dict()
-    assert {"Copies", "parts-first", "bc-tuned"} <= sizes.keys()
+    assert {"Copies", "parts-ensemble", "bc-tuned"} <= sizes.keys()
     assert all(each == [10, 40] for each in sizes.values())
 
 
